@@ -15,11 +15,8 @@ import (
 )
 
 func (req *request) deleteOptions() (*metav1.DeleteOptions, error) {
-	p, err := req.readPayload()
-	if err != nil {
-		return nil, err
-	}
-	opts := &metav1.DeleteOptions{}
+	p, opts := req.payload, &metav1.DeleteOptions{}
+	var err error
 	switch {
 	case len(p.data) == 0:
 		err = optionscheme.ParameterCodec.DecodeParameters(req.Query, metav1.SchemeGroupVersion, opts)

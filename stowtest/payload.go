@@ -26,17 +26,18 @@ type payload struct {
 	data      []byte
 }
 
-func (req *request) readPayload() (payload, error) {
+func (req *request) readPayload() error {
 	data, err := io.ReadAll(io.LimitReader(req.http.Body, maxRequestBody+1))
 	if err != nil {
-		return payload{}, apierrors.NewBadRequest(err.Error())
+		return apierrors.NewBadRequest(err.Error())
 	}
 	if len(data) > maxRequestBody {
-		return payload{}, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", maxRequestBody))
+		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", maxRequestBody))
 	}
 	// A malformed type comes out empty, which no decoder accepts.
 	mediaType, _, _ := mime.ParseMediaType(cmp.Or(req.http.Header.Get("Content-Type"), runtime.ContentTypeJSON))
-	return payload{mediaType, data}, nil
+	req.payload = payload{mediaType, data}
+	return nil
 }
 
 func (p payload) unsupported() error {

@@ -37,6 +37,7 @@ type request struct {
 	out      http.ResponseWriter
 	resource *resource // nil if not served
 	format   format
+	payload  payload
 	options  internalversion.ListOptions
 
 	// Guarded by Server.mu.
@@ -83,6 +84,10 @@ func (s *Server) release(req *request, w *watcher) {
 // answer returns an error only if it has written nothing.
 func (s *Server) answer(req *request, w *watcher) error {
 	acceptable := req.negotiate()
+	// net/http notices that a client has gone only once its body has been read.
+	if err := req.readPayload(); err != nil {
+		return err
+	}
 	if answered, err := s.intercept(req); answered || err != nil {
 		return err
 	}

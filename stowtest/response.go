@@ -128,7 +128,8 @@ func (b *body) write(data []byte) {
 // finish hands everything written so far to net/http.
 func (b *body) finish() {
 	b.start(false)
-	if b.member && b.gzip.Close() != nil || b.wire.Flush() != nil {
+	// Without the Flush, Go's reader holds a member's end until the next begins.
+	if b.member && (b.gzip.Flush() != nil || b.gzip.Close() != nil) || b.wire.Flush() != nil {
 		abort()
 	}
 	b.member = false

@@ -18,11 +18,7 @@ import (
 )
 
 func (s *Server) serveWrite(req *request) error {
-	p, err := req.readPayload()
-	if err != nil {
-		return err
-	}
-	code, o, err := s.write(req, p)
+	code, o, err := s.write(req)
 	if err != nil {
 		return err
 	}
@@ -38,13 +34,13 @@ func (s *Server) writable(req *request) error {
 	return nil
 }
 
-func (s *Server) write(req *request, p payload) (code int, _ *object, _ error) {
+func (s *Server) write(req *request) (code int, _ *object, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.writable(req); err != nil {
 		return 0, nil, err
 	}
-	r := req.resource
+	r, p := req.resource, req.payload
 	before, missing := r.find(r.objects, req.Namespace, req.Name)
 	creating := req.Verb == verbCreate || missing != nil && p.isApply() && req.Subresource == ""
 	var (
