@@ -2,6 +2,7 @@ package stowtest
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -165,8 +166,8 @@ func (s *Server) current(gvr schema.GroupVersionResource) (*resource, *tree, err
 
 // adopt finds obj's resource and returns a copy whose metadata fields may be set.
 func (s *Server) adopt(obj runtime.Object) (*resource, apiObject, error) {
-	if obj == nil {
-		return nil, nil, fmt.Errorf("stowtest: the object is nil")
+	if !reflect.Indirect(reflect.ValueOf(obj)).IsValid() {
+		return nil, nil, errors.New("stowtest: the object is nil")
 	}
 	gvks, _, err := scheme.Scheme.ObjectKinds(obj)
 	if err != nil {

@@ -3,7 +3,6 @@ package stowtest
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -69,7 +68,7 @@ func (s *Server) kinds() []*kind {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var kinds []*kind
-	for r := range maps.Values(s.resources) {
+	for _, r := range s.resources {
 		kinds = append(kinds, r.kind)
 	}
 	// Clients resolve a bare "ingresses" to the first group that has it, which

@@ -74,7 +74,9 @@ type injection struct {
 func (in *injection) spent() bool { return in.limited && in.times <= 0 }
 
 // replaces reports whether the real response is withheld.
-func (e effect) replaces() bool { return e == status || e == proxyPage || e == drop }
+func (e effect) replaces() bool {
+	return slices.Contains([]effect{status, proxyPage, drop, refuseStreaming, failStreaming}, e)
+}
 
 // damages reports whether the effect happens once, in the middle of a response.
 func (e effect) damages() bool {
@@ -181,6 +183,10 @@ func (req *request) injectedError(f *Fault) error {
 		return apierrors.NewResourceExpired("too old resource version")
 	case http.StatusTooManyRequests:
 		return apierrors.NewTooManyRequests("Too many requests, please try again later.", int(math.Ceil(f.duration.Seconds())))
+	case http.StatusConflict:
+		if req.Verb != verbCreate {
+			return apierrors.NewConflict(resource, req.Name, errors.New(modifiedMeanwhile))
+		}
 	}
 	return apierrors.NewGenericServerResponse(f.code, req.http.Method, resource, req.Name, "injected by stowtest", 0, false)
 }

@@ -69,7 +69,11 @@ func (p payload) object(k *kind) (apiObject, error) {
 		if err != nil {
 			return nil, k.undecodable(err)
 		}
-		return k.fromJSON(data)
+		obj, err := k.fromJSON(data)
+		if err == nil && p.isApply() && obj.GetObjectKind().GroupVersionKind().Empty() {
+			return nil, k.undecodable(errors.New("apply needs an apiVersion and a kind"))
+		}
+		return obj, err
 	case p.mediaType == runtime.ContentTypeProtobuf && !k.custom():
 		obj := k.newObject()
 		declared, err := p.unwrap(obj.(message))
@@ -89,6 +93,9 @@ func (p payload) patch(k *kind, o *object) (apiObject, error) {
 	}
 	patchType, patch := types.PatchType(p.mediaType), p.data
 	if p.isApply() {
+		if _, err := p.object(k); err != nil {
+			return nil, err
+		}
 		if patch, err = yaml.ToJSON(patch); err != nil {
 			return nil, k.undecodable(err)
 		}

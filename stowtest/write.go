@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+const modifiedMeanwhile = "the object has been modified; please apply your changes to the latest version and try again"
+
 func (s *Server) serveWrite(req *request) error {
 	code, o, err := s.write(req)
 	if err != nil {
@@ -61,12 +63,26 @@ func (s *Server) write(req *request) (code int, _ *object, _ error) {
 	if err != nil {
 		return 0, nil, err
 	}
+	if secret, ok := obj.(*corev1.Secret); ok {
+		foldStringData(secret)
+	}
 	if creating {
 		o, err := s.create(req, obj)
 		return http.StatusCreated, o, err
 	}
 	o, err := s.update(req, before, obj)
 	return http.StatusOK, o, err
+}
+
+// foldStringData moves a Secret's write-only field into its data.
+func foldStringData(secret *corev1.Secret) {
+	for key, value := range secret.StringData {
+		if secret.Data == nil {
+			secret.Data = map[string][]byte{}
+		}
+		secret.Data[key] = []byte(value)
+	}
+	secret.StringData = nil
 }
 
 // address checks obj against the URL, and gives it the URL's namespace.
@@ -181,8 +197,7 @@ func (req *request) checkUpdate(old, obj apiObject) error {
 	case version == "" && r.custom() && req.Verb == verbUpdate:
 		return r.invalid(req.Name, field.Invalid(field.NewPath("metadata", "resourceVersion"), 0, "must be specified for an update"))
 	case version != "" && version != old.GetResourceVersion():
-		return apierrors.NewConflict(r.gvr.GroupResource(), req.Name,
-			errors.New("the object has been modified; please apply your changes to the latest version and try again"))
+		return apierrors.NewConflict(r.gvr.GroupResource(), req.Name, errors.New(modifiedMeanwhile))
 	case old.GetDeletionTimestamp() != nil && slices.ContainsFunc(obj.GetFinalizers(), func(f string) bool {
 		return !slices.Contains(old.GetFinalizers(), f)
 	}):
