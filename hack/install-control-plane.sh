@@ -13,7 +13,7 @@ set -euo pipefail
 
 kubernetes_version=1.34.3
 old_etcd_version=3.4.16
-setup_envtest=sigs.k8s.io/controller-runtime/tools/setup-envtest@release-0.25
+setup_envtest=sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3
 
 if [[ -n ${KUBEBUILDER_ASSETS:-} ]]; then
 	for name in etcd kube-apiserver; do
