@@ -75,7 +75,8 @@ func TestMalformedWritesAreRefusedAndChangeNothing(t *testing.T) {
 					}
 					req := must(http.NewRequestWithContext(f.Context(), call[0], url, strings.NewReader(body)))
 					req.Header.Set("Content-Type", call[1])
-					response := must(client.Do(req))
+					response, err := client.Do(req)
+					f.ok(err)
 					answer := must(io.ReadAll(response.Body))
 					f.ok(response.Body.Close())
 					if response.StatusCode/100 != 4 {
