@@ -1,0 +1,40 @@
+package pack
+
+import "math/bits"
+
+const (
+	sketchBuckets = 64
+	// Only this much of an object is sketched.
+	sketchedBytes = 32 << 10
+)
+
+// A sketch is a one-permutation MinHash of the words in a byte string, with one
+// byte for each bucket. The share of equal buckets estimates how much two
+// strings have in common.
+type sketch [sketchBuckets / 8]uint64
+
+func newSketch(raw []byte) sketch {
+	raw = raw[:min(len(raw), sketchedBytes)]
+	var highest [sketchBuckets]uint64
+	for at := 0; at+word <= len(raw); at++ {
+		h := hashWord(loadWord(raw, at))
+		bucket := h >> 58
+		highest[bucket] = max(highest[bucket], h)
+	}
+	var s sketch
+	for i, h := range highest {
+		s[i/8] |= hashWord(h) >> 56 << (i % 8 * 8)
+	}
+	return s
+}
+
+// likeness returns the number of equal buckets.
+func (s *sketch) likeness(other *sketch) int {
+	const low, high = 0x7f7f7f7f7f7f7f7f, 0x8080808080808080
+	unequal := 0
+	for i := range s {
+		diff := s[i] ^ other[i]
+		unequal += bits.OnesCount64((diff&low + low | diff) & high)
+	}
+	return sketchBuckets - unequal
+}
