@@ -1,0 +1,123 @@
+package health
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// A Cause says why objects cannot be served.
+type Cause string
+
+// The causes. All but Closed heal by themselves once the fault is gone.
+const (
+	// Forbidden means that RBAC refuses a list or watch.
+	Forbidden Cause = "Forbidden"
+	// Unauthorized means that the server rejects the credentials.
+	Unauthorized Cause = "Unauthorized"
+	// KindNotServed means that the server does not know the resource.
+	KindNotServed Cause = "KindNotServed"
+	// Unreachable means that no API server answers.
+	Unreachable Cause = "Unreachable"
+	// Throttled means that the server asks its clients to slow down.
+	Throttled Cause = "Throttled"
+	// Rejected means that the server finds the request invalid.
+	Rejected Cause = "Rejected"
+	// ServerError means that the server failed to answer a valid request.
+	ServerError Cause = "ServerError"
+	// BadResponse means that a response was cut short, garbled or too large.
+	BadResponse Cause = "BadResponse"
+	// Unreadable means that one object cannot be decoded or transformed.
+	Unreadable Cause = "Unreadable"
+	// NotHeld means that a namespace is outside what this process mirrors.
+	NotHeld Cause = "NotHeld"
+	// Closed means that the watch has been stopped.
+	Closed Cause = "Closed"
+)
+
+// An Error says why a read cannot be served, and what to do about it.
+//
+// It wraps the server's own error, so that apierrors.IsForbidden and its kin
+// hold. It is never NotFound: unreadable does not mean absent.
+type Error struct {
+	Cause     Cause
+	Verb      string // "list" or "watch" where a request failed.
+	Resource  string // Such as "deployments.apps".
+	Namespace string // Empty for all namespaces, and for cluster-scoped kinds.
+	Name      string // The object, where the cause is Unreadable.
+	Err       error  // The underlying error, if any.
+}
+
+// CauseOf returns the cause of the Error in err's chain, or "" if there is none.
+func CauseOf(err error) Cause {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Cause
+	}
+	return ""
+}
+
+// Error implements error, in one line that is safe to print.
+func (e *Error) Error() string {
+	verb := e.Verb
+	if verb == "" {
+		verb = "read"
+	}
+	message := "cannot " + verb + " " + e.Resource
+	if e.Name != "" {
+		message += " " + strconv.Quote(e.Name)
+	}
+	if e.Namespace != "" {
+		message += " in namespace " + strconv.Quote(e.Namespace)
+	}
+	message += ": " + e.advice()
+	if e.Err != nil {
+		message += ": " + e.Err.Error()
+	}
+	return escapeControls(message)
+}
+
+// Unwrap returns the underlying error.
+func (e *Error) Unwrap() error { return e.Err }
+
+func (e *Error) advice() string {
+	switch e.Cause {
+	case Forbidden:
+		return fmt.Sprintf("forbidden (grant this client list and watch on %s)", e.Resource)
+	case Unauthorized:
+		return "unauthorized (renew this client's credentials)"
+	case KindNotServed:
+		return "kind not served (install its CRD, or check the API version)"
+	case Unreachable:
+		return "API server unreachable (check its address and the network)"
+	case Throttled:
+		return "throttled (try again later, or raise this client's API priority)"
+	case Rejected:
+		return "request rejected (check the selectors)"
+	case ServerError:
+		return "server error (see the API server's log)"
+	case BadResponse:
+		return "bad response (check any proxy in front of the API server)"
+	case Unreadable:
+		return "object unreadable (repair or delete it)"
+	case NotHeld:
+		return "namespace not held by this cache"
+	case Closed:
+		return "the watch has stopped"
+	}
+	return string(e.Cause)
+}
+
+// escapeControls keeps text from the server from driving a terminal or forging a
+// log line.
+func escapeControls(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if strconv.IsPrint(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}

@@ -1,0 +1,55 @@
+package health
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// Ready returns a readiness check for a cache. It fails while a watch has not
+// synced, and while one has not been known current for longer than maxStale.
+// Idle watches are confirmed about once a minute, so allow several minutes. With
+// a maxStale of zero, a synced watch stays ready through any outage.
+func Ready(cache Reporter, maxStale time.Duration) Check {
+	return func(*http.Request) error {
+		var errs []error
+		for _, watch := range cache.Status() {
+			errs = append(errs, watch.ready(maxStale))
+		}
+		return errors.Join(errs...)
+	}
+}
+
+func (w *Watch) ready(maxStale time.Duration) error {
+	var problem string
+	switch age := time.Since(w.CurrentAsOf); {
+	case w.State == Syncing || w.State == Failing:
+		problem = "has not synced"
+	case maxStale > 0 && len(w.Sources) > 0 && age > maxStale:
+		problem = fmt.Sprintf("was last known current %s ago", age.Round(time.Second))
+	default:
+		return nil
+	}
+	if w.LastError == nil {
+		return fmt.Errorf("the watch on %s %s", w.Resource, problem)
+	}
+	return fmt.Errorf("the watch on %s %s: %w", w.Resource, problem, w.LastError)
+}
+
+// A Check is a readiness check. Mount it at /readyz, or give its Run method to a
+// controller-runtime manager's AddReadyzCheck.
+type Check func(*http.Request) error
+
+// Run returns nil if the cache is ready, and otherwise why it is not.
+func (c Check) Run(r *http.Request) error { return c(r) }
+
+// ServeHTTP answers 200, or 503 with the reasons as plain text.
+func (c Check) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if err := c(r); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	_, _ = fmt.Fprintln(w, "ok") // A prober that has gone needs no answer.
+}

@@ -1,0 +1,128 @@
+// Package health describes how a cache is doing: the status of its watches, and
+// the typed errors that its reads return.
+package health
+
+import "time"
+
+// A Reporter is a cache that reports on its watches. The native cache is one, and
+// so are the factories of package informers and the caches of package stowcache.
+type Reporter interface {
+	// Status describes each open watch. It is cheap enough for every probe.
+	Status() []Watch
+}
+
+// A State is where a watch, or one of its sources, stands.
+type State string
+
+// The states, from best to worst.
+const (
+	// Current means synced, with a working watch.
+	Current State = "Current"
+	// Stale means that the last known state is served while the watch recovers.
+	Stale State = "Stale"
+	// Syncing means that the first list has not finished.
+	Syncing State = "Syncing"
+	// Failing means that the first list fails, and reads return the cause.
+	Failing State = "Failing"
+)
+
+// Watch is the status of one mirrored resource.
+type Watch struct {
+	Name     string // By default the file and line that asked for it.
+	Resource string // Such as "deployments.apps".
+	Type     string // The Go type of its objects.
+
+	State       State     // The worst of its sources' states.
+	LastError   error     // The latest of its sources' errors, even if it has healed since.
+	CurrentAsOf time.Time // The earliest of its sources' times.
+	Sources     []Source
+
+	Objects int
+	// Unreadable has an Error for each object that cannot be decoded, up to
+	// MaxUnreadable of them. UnreadableCount counts them all.
+	Unreadable      []error
+	UnreadableCount int
+	// Unpacked says why objects are held as Go values, and so save no memory. It
+	// is empty when all of them are packed.
+	Unpacked string
+
+	DecodedObjects int    // Objects that are held decoded as well as packed.
+	DecodedBytes   int64  // Their estimated size.
+	Decodes        uint64 // Reads and notifications that had to decode.
+	Hits           uint64 // Those that found the object decoded.
+	FullLists      uint64 // Reads that returned every object.
+
+	Events      uint64                // Changes applied to the table.
+	Relists     map[RelistCause]int64 // Lists after the first.
+	Errors      map[Cause]int64       // Failed requests and unreadable objects.
+	Subscribers []Subscriber
+
+	// Measure walks the objects to find where the memory goes. It takes time in
+	// proportion to their number, and decodes none of them.
+	Measure func() Memory `json:"-"`
+}
+
+// MaxUnreadable bounds Watch.Unreadable.
+const MaxUnreadable = 20
+
+// Source is the status of one list-and-watch loop that feeds a Watch.
+type Source struct {
+	Namespace     string // Empty for all namespaces.
+	LabelSelector string
+	FieldSelector string
+
+	State           State
+	ResourceVersion string
+	// CurrentAsOf is when the server last confirmed that nothing was missing. It
+	// does so about once a minute on an idle watch.
+	CurrentAsOf time.Time
+	LastError   error
+	LastErrorAt time.Time
+}
+
+// A RelistCause says why a source listed again.
+type RelistCause string
+
+// The reasons to list again.
+const (
+	// RelistExpired means that the server no longer had the changes to resume from.
+	RelistExpired RelistCause = "Expired"
+	// RelistOutage means that the server was away, and may have been restored.
+	RelistOutage RelistCause = "Outage"
+	// RelistRewound means that the server's version was behind the table's.
+	RelistRewound RelistCause = "Rewound"
+	// RelistNoWatch means that watching kept failing while listing may work.
+	RelistNoWatch RelistCause = "NoWatch"
+	// RelistFreshness means that a read awaited a version that no watch delivered.
+	RelistFreshness RelistCause = "Freshness"
+	// RelistVerify means that what was held needed checking against the server.
+	RelistVerify RelistCause = "Verify"
+	// RelistSelector means that the selectors changed.
+	RelistSelector RelistCause = "Selector"
+)
+
+// Subscriber is the status of one handler or stream of changes.
+type Subscriber struct {
+	Name         string
+	Backlog      int    // Changes that it has yet to take.
+	BacklogBytes int64  // The memory that those hold on to.
+	Coalescing   bool   // Whether the backlog has passed its limit.
+	Coalesced    uint64 // Changes that were merged into others.
+}
+
+// Memory says where a watch's memory goes, apart from decoded objects.
+type Memory struct {
+	Bytes      int64  // Objects, bases, keys and indexes.
+	Namespaces []Size // The largest, up to MaxLargest.
+	Objects    []Size // The largest, up to MaxLargest.
+}
+
+// MaxLargest bounds the lists in a Memory.
+const MaxLargest = 10
+
+// Size is the memory of one namespace or object.
+type Size struct {
+	Name    string
+	Objects int
+	Bytes   int64
+}

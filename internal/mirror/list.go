@@ -1,0 +1,180 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/kubestow/kubestow/health"
+	"github.com/kubestow/kubestow/internal/wire"
+)
+
+const (
+	// listStall is how long a list may send nothing. The server gives up at 60 s.
+	listStall = 65 * time.Second
+	// A streaming list starts with markerPatience, and earns back markerCredit for
+	// each object. So a trickle of new objects cannot stand in for the end marker.
+	markerPatience = 20 * time.Second
+	markerCredit   = 5 * time.Millisecond
+)
+
+var (
+	errListStalled = &timeoutError{"the list stalled"}
+	errNoMarker    = errors.New("the streaming list never sent its end marker")
+	errPageLoop    = &wire.ResponseError{Err: errors.New("the server repeats a continue token")}
+)
+
+// A fetched list is complete but not yet committed.
+type fetched struct {
+	List
+	objects int
+	version string
+	watch   *openWatch // Where a streaming list goes on as a watch.
+}
+
+func (f *fetched) add(object *wire.Object) {
+	f.objects++
+	f.Add(object)
+}
+
+func (m *Mirror) list(ctx context.Context) state {
+	m.progress.distrust()
+	release, err := m.takeSlot(ctx)
+	if err != nil {
+		return listing
+	}
+	options := m.options()
+	m.setSelectors(options.LabelSelector, options.FieldSelector)
+	start, ticket := time.Now(), m.progress.beginList()
+	list, err := m.fetch(ctx, options)
+	release()
+	if err != nil {
+		m.fail(ctx, "list", err, &m.listBackoff)
+		return listing
+	}
+
+	changes := list.Commit()
+	m.selectors, m.listedAt, m.badWatches = selectorsOf(&options), time.Now(), 0
+	m.listBackoff.Reset()
+	m.progress.finishList(ticket, list.version)
+	m.listed(start, m.relistCause)
+	m.config.Log.V(1).Info("Listed", "objects", list.objects, "changes", changes, "duration", time.Since(start),
+		"resourceVersion", list.version, "streamed", list.watch != nil, "relistCause", m.relistCause)
+	if list.watch != nil {
+		return m.follow(ctx, list.watch)
+	}
+	return watching
+}
+
+func (m *Mirror) takeSlot(ctx context.Context) (release func(), err error) {
+	if m.config.Slots == nil {
+		return func() {}, nil
+	}
+	select {
+	case m.config.Slots <- struct{}{}:
+		return func() { <-m.config.Slots }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (m *Mirror) fetch(ctx context.Context, options metav1.ListOptions) (*fetched, error) {
+	if m.config.Streaming && !m.cannotStream {
+		list, err := m.fetchStream(ctx, options)
+		if err == nil || ctx.Err() != nil {
+			return list, err
+		}
+		cause := classify(err)
+		if cause == health.Throttled || cause == health.Unreachable {
+			return nil, err
+		}
+		m.cannotStream = errors.Is(err, errNoMarker) || cause == health.Rejected
+		if cause != health.Forbidden && cause != health.Unauthorized && cause != health.KindNotServed {
+			m.config.Log.Info("Falling back from a streaming list to a plain one", "reason", err.Error())
+		}
+	}
+	list, err := m.fetchPages(ctx, options)
+	if isExpired(err) && options.Limit > 0 {
+		options.Limit = 0 // Paging is too slow for the server's history.
+		return m.fetchPages(ctx, options)
+	}
+	return list, err
+}
+
+func (m *Mirror) fetchPages(ctx context.Context, options metav1.ListOptions) (*fetched, error) {
+	ctx, deadline := withDeadline(ctx, listStall, errListStalled)
+	defer deadline.close()
+	list := &fetched{List: m.config.Sink.BeginList()}
+	request := selectorsOf(&options).options()
+	request.Limit = options.Limit
+	for {
+		page, err := m.config.Remote.List(ctx, request, func(object *wire.Object) error {
+			list.add(object)
+			deadline.extend(listStall)
+			return nil
+		})
+		if err != nil {
+			return nil, explain(ctx, err)
+		}
+		if request.Continue == "" {
+			list.version = page.ResourceVersion
+		}
+		if page.Continue == "" {
+			return list, nil
+		}
+		if page.Continue == request.Continue {
+			return nil, errPageLoop
+		}
+		request.Continue = page.Continue
+		deadline.extend(listStall)
+	}
+}
+
+func (m *Mirror) fetchStream(ctx context.Context, options metav1.ListOptions) (*fetched, error) {
+	request := watchOptions(options)
+	request.SendInitialEvents, request.AllowWatchBookmarks = new(true), true
+	request.ResourceVersionMatch = metav1.ResourceVersionMatchNotOlderThan
+	w, err := m.open(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	list := &fetched{List: m.config.Sink.BeginList(), watch: w}
+	if err := list.readInitialEvents(); err != nil {
+		w.close()
+		return nil, err
+	}
+	return list, nil
+}
+
+func (f *fetched) readInitialEvents() error {
+	due := time.Now().Add(markerPatience)
+	overdue := time.AfterFunc(markerPatience, func() { f.watch.deadline.cancel(errNoMarker) })
+	defer overdue.Stop()
+	for {
+		event, err := f.watch.next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return &wire.ResponseError{Err: wire.ErrTruncated}
+		case err != nil:
+			return err
+		case event.EndsInitialEvents:
+			f.version = string(event.Version)
+			return nil
+		case event.Type == watch.Added:
+			f.add(&event.Object)
+			left := min(time.Until(due)+markerCredit, markerPatience)
+			due = time.Now().Add(left)
+			overdue.Reset(left)
+		case event.Type != watch.Bookmark:
+			return errNoMarker // The server ignored the option, and has moved on to changes.
+		}
+	}
+}
+
+func (s selectors) options() metav1.ListOptions {
+	return metav1.ListOptions{LabelSelector: s.label, FieldSelector: s.field, ShardSelector: s.shard}
+}

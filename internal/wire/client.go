@@ -1,0 +1,185 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+)
+
+// Bounds on the bodies that are read whole.
+const (
+	maxErrorBody     = 64 << 10
+	maxDiscoveryBody = 16 << 20
+)
+
+// A Client makes requests to one API server.
+type Client struct {
+	http *http.Client
+	root *url.URL
+}
+
+// NewClient returns a client for the server whose /api and /apis lie under root.
+func NewClient(httpClient *http.Client, root *url.URL) *Client {
+	// A time-out on the whole exchange would cut every watch short.
+	untimed := *httpClient
+	untimed.Timeout = 0
+	return &Client{http: &untimed, root: root}
+}
+
+// ForConfig returns a client for config. It builds an HTTP client if given none.
+func ForConfig(config *rest.Config, httpClient *http.Client) (*Client, error) {
+	if config == nil {
+		return nil, errors.New("the rest.Config is nil")
+	}
+	config = rest.CopyConfig(config)
+	if config.UserAgent == "" {
+		config.UserAgent = rest.DefaultKubernetesUserAgent()
+	}
+	root, _, err := rest.DefaultServerUrlFor(config)
+	if err == nil && httpClient == nil {
+		httpClient, err = rest.HTTPClientFor(config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("invalid rest.Config: %w", err)
+	}
+	return NewClient(httpClient, root), nil
+}
+
+// Host returns the server's host and port.
+func (c *Client) Host() string { return c.root.Host }
+
+// CloseIdleConnections closes the transport's connections that carry no request.
+func (c *Client) CloseIdleConnections() {
+	if c.http.Transport != nil {
+		utilnet.CloseIdleConnectionsFor(c.http.Transport)
+	}
+}
+
+// Resources returns what the server offers in a group version.
+func (c *Client) Resources(ctx context.Context, gv schema.GroupVersion) ([]metav1.APIResource, error) {
+	response, err := c.get(ctx, groupVersionPath(gv), nil, runtime.ContentTypeJSON, false)
+	if err != nil {
+		return nil, err
+	}
+	defer response.close()
+	body, err := io.ReadAll(io.LimitReader(response.body, maxDiscoveryBody))
+	if err != nil {
+		return nil, truncation(err)
+	}
+	var list metav1.APIResourceList
+	if err := json.Unmarshal(body, &list); err != nil {
+		return nil, badResponse("garbled discovery document: %w", err)
+	}
+	return list.APIResources, nil
+}
+
+// A response is a successful answer in an encoding that can be read.
+type response struct {
+	body   io.Reader
+	closer io.Closer
+	isJSON bool
+}
+
+func (r *response) close() { _ = r.closer.Close() } // Nothing was written, so nothing can be lost.
+
+func (c *Client) get(ctx context.Context, path []string, query url.Values, accept string, gzip bool) (*response, error) {
+	target := *c.root
+	for _, segment := range path {
+		if problems := rest.IsValidPathSegmentName(segment); len(problems) > 0 {
+			return nil, apierrors.NewBadRequest(fmt.Sprintf("invalid name %q: %s", segment, problems[0]))
+		}
+	}
+	target.Path, target.RawPath = strings.TrimSuffix(target.Path, "/")+"/"+strings.Join(path, "/"), ""
+	target.RawQuery = query.Encode()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Accept", accept)
+	// Naming an encoding keeps net/http from choosing one.
+	request.Header.Set("Accept-Encoding", "identity")
+	if gzip {
+		request.Header.Set("Accept-Encoding", "gzip")
+	}
+	answer, err := c.http.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	opened, err := open(answer)
+	if err != nil {
+		_ = answer.Body.Close() // The first error is the one that matters.
+		return nil, err
+	}
+	if !query.Has("watch") && !query.Has("continue") {
+		logWarnings(ctx, answer.Header)
+	}
+	return opened, nil
+}
+
+func open(answer *http.Response) (*response, error) {
+	opened := &response{body: answer.Body, closer: answer.Body}
+	switch encoding := answer.Header.Get("Content-Encoding"); encoding {
+	case "", "identity":
+	case "gzip":
+		opened.body = &gunzipper{source: answer.Body}
+	default:
+		return nil, badResponse("the content encoding is %.64q, not gzip", encoding)
+	}
+	mediaType, _, _ := mime.ParseMediaType(answer.Header.Get("Content-Type")) // A bad one is refused below.
+	opened.isJSON = mediaType == runtime.ContentTypeJSON
+	switch {
+	case answer.StatusCode != http.StatusOK:
+		return nil, statusError(answer, mediaType, opened.body)
+	case mediaType == "text/html":
+		return nil, badResponse("the response is an HTML page, probably from a proxy")
+	case !opened.isJSON && mediaType != runtime.ContentTypeProtobuf:
+		return nil, badResponse("the content type is %.64q, not JSON or protobuf", answer.Header.Get("Content-Type"))
+	}
+	return opened, nil
+}
+
+func statusError(answer *http.Response, mediaType string, body io.Reader) error {
+	content, _ := io.ReadAll(io.LimitReader(body, maxErrorBody)) // The code alone still says much.
+	var status metav1.Status
+	isStatus := decodeProtoStatus(content, &status) || json.Unmarshal(content, &status) == nil && status.Kind == "Status"
+	if !isStatus {
+		status = apierrors.NewGenericServerResponse(answer.StatusCode, "", schema.GroupResource{}, "", "", 0, false).ErrStatus
+		status.Message = fmt.Sprintf("HTTP %d %s", answer.StatusCode, http.StatusText(answer.StatusCode))
+		switch mediaType {
+		case "text/html":
+			status.Message += " with an HTML page, probably from a proxy"
+		case "text/plain":
+			status.Message += fmt.Sprintf(": %.200q", strings.TrimSpace(string(content)))
+		}
+	}
+	status.Code = int32(answer.StatusCode)
+	if seconds, err := strconv.ParseInt(answer.Header.Get("Retry-After"), 10, 32); err == nil && seconds > 0 {
+		if status.Details == nil {
+			status.Details = &metav1.StatusDetails{}
+		}
+		status.Details.RetryAfterSeconds = int32(seconds)
+	}
+	return &apierrors.StatusError{ErrStatus: status}
+}
+
+func logWarnings(ctx context.Context, header http.Header) {
+	warnings, _ := utilnet.ParseWarningHeaders(header["Warning"]) // Malformed ones are not worth an error.
+	for _, warning := range warnings {
+		logr.FromContextOrDiscard(ctx).Info("Warning from the API server", "text", warning.Text)
+	}
+}
