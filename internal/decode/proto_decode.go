@@ -1,0 +1,235 @@
+package decode
+
+import (
+	"reflect"
+	"unsafe"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// In an object larger than largeObject, strings shorter than largeString are
+// copied, or a name that a program keeps would pin all of it.
+const largeObject, largeString = 32 << 10, 1 << 10
+
+// A protoDecoder gives the same result as the generated Unmarshal with a third of
+// the allocations: slices have their exact size, and most strings point into the
+// packed bytes, which never change.
+//
+// Offsets count from the start of the object throughout.
+type protoDecoder struct {
+	pieces   []string // What is left of the object's bytes, as immutable pieces.
+	start    int      // The offset of pieces[0].
+	shortest int      // The shortest string that is shared.
+	size     int      // Bytes allocated.
+}
+
+func newProtoDecoder(data []byte, pieces []string) protoDecoder {
+	d := protoDecoder{pieces: pieces}
+	if len(data) > largeObject {
+		d.shortest = largeString
+	}
+	return d
+}
+
+// text returns data[from:] as a string.
+func (d *protoDecoder) text(data []byte, from int) string {
+	if len(data)-from > d.shortest {
+		for len(d.pieces) > 0 && d.start+len(d.pieces[0]) <= from {
+			d.start, d.pieces = d.start+len(d.pieces[0]), d.pieces[1:]
+		}
+		if len(d.pieces) > 0 && len(data)-d.start <= len(d.pieces[0]) {
+			return d.pieces[0][from-d.start : len(data)-d.start]
+		}
+	}
+	d.size += len(data) - from
+	return string(data[from:])
+}
+
+func (d *protoDecoder) bytes(data []byte) []byte {
+	d.size += len(data)
+	return append(make([]byte, 0, len(data)), data...)
+}
+
+// message merges data[at:] into the value at target.
+func (d *protoDecoder) message(p *plan, target unsafe.Pointer, data []byte, at int) error {
+	switch p.shape {
+	case structShape:
+		return d.fields(p, target, data, at)
+	case timeShape:
+		return (*metav1.Time)(target).Unmarshal(data[at:])
+	case quantityShape:
+		return d.quantity((*resource.Quantity)(target), data, at)
+	case fieldSetShape:
+		d.size += len(data) - at
+		return (*metav1.FieldsV1)(target).Unmarshal(data[at:])
+	default:
+		d.size += 2 * (len(data) - at)
+		return p.generated(target, data[at:])
+	}
+}
+
+func (d *protoDecoder) quantity(q *resource.Quantity, data []byte, at int) (err error) {
+	from, ok := soleField(data, at, firstField)
+	if !ok {
+		return q.Unmarshal(data[at:])
+	}
+	*q, err = resource.ParseQuantity(d.text(data, from))
+	return err
+}
+
+// fields is one flat switch because that is the fast form.
+func (d *protoDecoder) fields(p *plan, target unsafe.Pointer, data []byte, at int) error {
+	fields := p.compiled()
+	for at < len(data) {
+		tag, value, from, to := nextField(data, at)
+		if to < 0 {
+			return p.generated(target, data[at:])
+		}
+		f := lookup(fields, tag)
+		slot := unsafe.Add(target, f.offset)
+		var err error
+		handled := true
+		switch f.op {
+		case generatedOp:
+			handled = false
+		case boolOp:
+			*(*bool)(slot) = value != 0
+		case int32Op:
+			*(*int32)(slot) = int32(value)
+		case int64Op:
+			*(*int64)(slot) = int64(value)
+		case boolPointerOp:
+			*(**bool)(slot) = new(value != 0)
+		case int32PointerOp:
+			*(**int32)(slot) = new(int32(value))
+		case int64PointerOp:
+			*(**int64)(slot) = new(int64(value))
+		case stringOp:
+			if from < to || *(*string)(slot) != "" {
+				*(*string)(slot) = d.text(data[:to], from)
+			}
+		case identityOp:
+			d.size += to - from
+			*(*string)(slot) = string(data[from:to])
+		case stringPointerOp:
+			d.size += int(unsafe.Sizeof(""))
+			*(**string)(slot) = new(d.text(data[:to], from))
+		case bytesOp:
+			*(*[]byte)(slot) = d.bytes(data[from:to])
+		case messageOp:
+			err = d.message(f.message, slot, data[:to], from)
+		case messagePointerOp:
+			if *(*unsafe.Pointer)(slot) == nil {
+				*(*unsafe.Pointer)(slot) = d.allocate(f.message, 1)
+			}
+			err = d.message(f.message, *(*unsafe.Pointer)(slot), data[:to], from)
+		case stringsOp:
+			if handled = *(*[]string)(slot) == nil; handled {
+				to = d.strings((*[]string)(slot), data, at)
+			}
+		case messagesOp:
+			if handled = (*sliceHeader)(slot).data == nil; handled {
+				to, err = d.messages(f.message, (*sliceHeader)(slot), data, at)
+			}
+		case stringMapOp, bytesMapOp, quantityMapOp:
+			handled, err = d.mapEntry(f.op, slot, data[:to], from)
+		}
+		if !handled {
+			d.size += 2 * (to - at)
+			err = p.generated(target, data[at:to])
+		}
+		if err != nil {
+			return err
+		}
+		at = to
+	}
+	return nil
+}
+
+type sliceHeader struct {
+	data     unsafe.Pointer
+	len, cap int
+}
+
+func (d *protoDecoder) allocate(p *plan, n int) unsafe.Pointer {
+	d.size += n * sizeOfType(p.goType)
+	if n == 1 {
+		return reflect.New(p.goType).UnsafePointer()
+	}
+	return reflect.MakeSlice(p.sliceType, n, n).UnsafePointer()
+}
+
+// runLength counts the fields from offset at on that have the same tag.
+func runLength(data []byte, at int) int {
+	want, _, _, at := nextField(data, at)
+	for n := 1; ; n++ {
+		tag, _, _, to := nextField(data, at)
+		if tag != want {
+			return n
+		}
+		at = to
+	}
+}
+
+// strings decodes the run of fields at offset at, and returns where it ends.
+func (d *protoDecoder) strings(slot *[]string, data []byte, at int) int {
+	values := make([]string, runLength(data, at))
+	d.size += len(values) * int(unsafe.Sizeof(""))
+	for i := range values {
+		var from int
+		_, _, from, at = nextField(data, at)
+		values[i] = d.text(data[:at], from)
+	}
+	*slot = values
+	return at
+}
+
+// messages decodes the run of fields at offset at, and returns where it ends.
+func (d *protoDecoder) messages(p *plan, slot *sliceHeader, data []byte, at int) (int, error) {
+	n := runLength(data, at)
+	*slot = sliceHeader{d.allocate(p, n), n, n}
+	for i := range uintptr(n) {
+		var from int
+		_, _, from, at = nextField(data, at)
+		if err := d.message(p, unsafe.Add(slot.data, i*p.goType.Size()), data[:at], from); err != nil {
+			return 0, err
+		}
+	}
+	return at, nil
+}
+
+// mapEntry treats a map as one of plain strings. Named string types are laid out
+// and hashed alike.
+func (d *protoDecoder) mapEntry(o op, slot unsafe.Pointer, data []byte, at int) (handled bool, err error) {
+	keyFrom, keyTo, from, ok := mapEntry(data, at)
+	if !ok {
+		return false, nil
+	}
+	key := d.text(data[:keyTo], keyFrom)
+	switch o {
+	case stringMapOp:
+		d.size += put(slot, key, d.text(data, from))
+	case bytesMapOp:
+		d.size += put(slot, key, d.bytes(data[from:]))
+	default:
+		var q resource.Quantity
+		err = d.quantity(&q, data, from)
+		d.size += put(slot, key, q)
+	}
+	return true, err
+}
+
+// put returns about how many bytes the map grew by.
+func put[V any](slot unsafe.Pointer, key string, value V) (size int) {
+	const header, group = 56, 8
+	entry := int(unsafe.Sizeof(key) + unsafe.Sizeof(value))
+	m := (*map[string]V)(slot)
+	if *m == nil {
+		*m, size = map[string]V{}, header+group*entry
+	} else if len(*m) >= group {
+		size = 2 * entry
+	}
+	(*m)[key] = value
+	return size
+}

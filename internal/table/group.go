@@ -1,0 +1,128 @@
+package table
+
+import (
+	"encoding/binary"
+	"hash/maphash"
+	"iter"
+
+	"github.com/kubestow/kubestow/internal/scan"
+)
+
+// A Group is a namespace with a set of labels and owners. Replicas share one, so
+// the indexes and the work of a selector grow with groups and not with objects.
+//
+// It implements labels.Labels.
+type Group struct {
+	// Strings, each after its length: the namespace, then pairs. A label is its
+	// key and value. An owner is ownerKey and its UID.
+	encoded string
+	hash    uint64
+}
+
+// No label has these keys, which a selector cannot even name.
+const (
+	ownerKey     = "\x00owner"
+	namespaceKey = "\x00namespace"
+)
+
+func appendGroup(encoded []byte, h *scan.Header) []byte {
+	encoded = appendString(encoded, h.Namespace)
+	for _, label := range h.Labels {
+		encoded = appendString(appendString(encoded, label.Key), label.Value)
+	}
+	for _, owner := range h.Owners {
+		encoded = appendString(appendString(encoded, ownerKey), owner)
+	}
+	return encoded
+}
+
+func appendString[S string | []byte](encoded []byte, s S) []byte {
+	return append(binary.AppendUvarint(encoded, uint64(len(s))), s...)
+}
+
+func cutString(encoded string) (s, rest string) {
+	length, at := 0, 0
+	for ; encoded[at] >= 0x80; at++ {
+		length |= int(encoded[at]&0x7f) << (7 * at)
+	}
+	length |= int(encoded[at]) << (7 * at)
+	return encoded[at+1 : at+1+length], encoded[at+1+length:]
+}
+
+// Namespace returns the group's namespace.
+func (g *Group) Namespace() string {
+	namespace, _ := cutString(g.encoded)
+	return namespace
+}
+
+// terms yields everything that the group is indexed by.
+func (g *Group) terms() iter.Seq2[string, string] {
+	return func(yield func(key, value string) bool) {
+		key := namespaceKey
+		value, rest := cutString(g.encoded)
+		for yield(key, value) && rest != "" {
+			key, rest = cutString(rest)
+			value, rest = cutString(rest)
+		}
+	}
+}
+
+// Lookup returns the value of a label, and whether it is set.
+func (g *Group) Lookup(label string) (string, bool) {
+	for key, value := range g.terms() {
+		if key == label {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+// Has reports whether a label is set.
+func (g *Group) Has(label string) bool {
+	_, ok := g.Lookup(label)
+	return ok
+}
+
+// Get returns the value of a label, or "".
+func (g *Group) Get(label string) string {
+	value, _ := g.Lookup(label)
+	return value
+}
+
+func (g *Group) isOwnedBy(uid string) bool {
+	for key, value := range g.terms() {
+		if key == ownerKey && value == uid {
+			return true
+		}
+	}
+	return false
+}
+
+func (g *Group) equals(other *Group) bool {
+	return g == other || g.hash == other.hash && g.encoded == other.encoded
+}
+
+func (g *Group) less(other *Group) bool {
+	if g.hash != other.hash {
+		return g.hash < other.hash
+	}
+	return g.encoded < other.encoded
+}
+
+// A posting says that a group has a term. Hashes may collide, so each match is
+// checked against the group.
+type posting struct {
+	term  uint64
+	group *Group
+}
+
+func (p posting) less(other posting) bool {
+	if p.term != other.term {
+		return p.term < other.term
+	}
+	return p.group.less(other.group)
+}
+
+func hashTerm(seed maphash.Seed, key, value string) uint64 {
+	return maphash.Comparable(seed, [2]string{key, value})
+}

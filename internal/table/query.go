@@ -1,0 +1,182 @@
+package table
+
+import (
+	"iter"
+	"slices"
+	"strings"
+	"unique"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+)
+
+// A Query selects the entries that match all of its set fields.
+type Query struct {
+	Namespace string
+	Labels    labels.Selector
+	Owners    []string
+	Indexed   []IndexMatch
+	UID       string
+	// UIDOf must be set with UID, since entries keep only a hash of theirs.
+	UIDOf func(*Entry) string
+}
+
+// An IndexMatch selects the entries that an index finds by a value.
+type IndexMatch struct {
+	Index *Index
+	Value string
+}
+
+// IsEverything reports whether q leaves nothing out.
+func (q *Query) IsEverything() bool {
+	return q.Namespace == "" && !q.hasLabels() && len(q.Owners) == 0 && len(q.Indexed) == 0 && q.UID == ""
+}
+
+func (q *Query) hasLabels() bool { return q.Labels != nil && !q.Labels.Empty() }
+
+func (q *Query) matchesGroup(g *Group) bool {
+	for _, owner := range q.Owners {
+		if !g.isOwnedBy(owner) {
+			return false
+		}
+	}
+	return (q.Namespace == "" || g.Namespace() == q.Namespace) && (!q.hasLabels() || q.Labels.Matches(g))
+}
+
+func (s *Snapshot) matchesUID(q *Query, e *Entry) bool {
+	return q.UID == "" || e.uidHash == hashUID(s.seed, []byte(q.UID)) && q.UIDOf(e) == q.UID
+}
+
+// Find yields the entries that match q, in key order, and decodes none.
+func (s *Snapshot) Find(q Query) iter.Seq[*Entry] {
+	if q.IsEverything() {
+		return s.All()
+	}
+	return func(yield func(*Entry) bool) {
+		candidates, unchecked := s.candidates(&q)
+		var (
+			group   *Group
+			matches bool
+		)
+		for e := range candidates {
+			if e.group != group {
+				group, matches = e.group, q.matchesGroup(e.group)
+			}
+			if matches && s.matchesUID(&q, e) && s.matchesIndexes(unchecked, e) && !yield(e) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Snapshot) matchesIndexes(matches []IndexMatch, e *Entry) bool {
+	for _, match := range matches {
+		items, _ := s.indexOf(match.Index)
+		if items.get(indexItem{unique.Make(match.Value), e}).entry == nil {
+			return false
+		}
+	}
+	return true
+}
+
+// candidates yields, in key order, a superset of q's results from the narrowest
+// index at hand. It also returns the index matches that are left to check.
+func (s *Snapshot) candidates(q *Query) (iter.Seq[*Entry], []IndexMatch) {
+	switch {
+	case q.UID != "":
+		return s.withUIDHash(hashUID(s.seed, []byte(q.UID))), q.Indexed
+	case len(q.Indexed) > 0:
+		return s.withIndexValue(q.Indexed[0]), q.Indexed[1:]
+	}
+	if clauses := s.clauses(q); len(clauses) > 0 {
+		return s.membersOf(slices.DeleteFunc(s.narrowest(clauses), func(g *Group) bool { return !q.matchesGroup(g) })), nil
+	}
+	return s.All(), nil
+}
+
+func (s *Snapshot) withUIDHash(hash uint32) iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		s.byUID.from(&Entry{uidHash: hash}, func(e *Entry) bool { return e.uidHash == hash && yield(e) })
+	}
+}
+
+func (s *Snapshot) withIndexValue(match IndexMatch) iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		items, _ := s.indexOf(match.Index)
+		value := unique.Make(match.Value)
+		items.from(indexItem{value, &Entry{}}, func(item indexItem) bool { return item.value == value && yield(item.entry) })
+	}
+}
+
+// A clause lists terms, one of which each result must have.
+type clause []uint64
+
+func (s *Snapshot) clauses(q *Query) []clause {
+	var clauses []clause
+	for _, owner := range q.Owners {
+		clauses = append(clauses, clause{hashTerm(s.seed, ownerKey, owner)})
+	}
+	if q.hasLabels() {
+		requirements, selectable := q.Labels.Requirements()
+		if !selectable {
+			return []clause{nil}
+		}
+		for _, r := range requirements {
+			if op := r.Operator(); op == selection.Equals || op == selection.DoubleEquals || op == selection.In {
+				var terms clause
+				for _, value := range r.ValuesUnsorted() {
+					terms = append(terms, hashTerm(s.seed, r.Key(), value))
+				}
+				clauses = append(clauses, terms)
+			}
+		}
+	}
+	if q.Namespace != "" {
+		clauses = append(clauses, clause{hashTerm(s.seed, namespaceKey, q.Namespace)})
+	}
+	return clauses
+}
+
+// narrowest returns the groups of the clause that has about the fewest. It tries
+// all with a rising limit, so that a wide clause costs no more than a narrow one.
+func (s *Snapshot) narrowest(clauses []clause) []*Group {
+	limit := 8
+	if len(clauses) == 1 {
+		limit = len(clauses[0])*s.postings.len() + 1
+	}
+	var groups []*Group
+	for ; ; limit *= 8 {
+		for _, terms := range clauses {
+			groups = groups[:0]
+			for _, term := range terms {
+				s.postings.from(posting{term, &Group{}}, func(p posting) bool {
+					if p.term == term {
+						groups = append(groups, p.group)
+					}
+					return p.term == term && len(groups) < limit
+				})
+			}
+			if len(groups) < limit {
+				return groups
+			}
+		}
+	}
+}
+
+func (s *Snapshot) membersOf(groups []*Group) iter.Seq[*Entry] {
+	var members []*Entry
+	pivot := new(Entry)
+	for _, group := range groups {
+		pivot.group = group
+		s.byGroup.from(pivot, func(e *Entry) bool {
+			if e.group == group {
+				members = append(members, e)
+			}
+			return e.group == group
+		})
+	}
+	if len(groups) > 1 {
+		slices.SortFunc(members, func(a, b *Entry) int { return strings.Compare(a.key, b.key) })
+	}
+	return slices.Values(slices.Compact(members)) // A clause may repeat a term.
+}

@@ -1,0 +1,85 @@
+package table
+
+import (
+	"hash/maphash"
+	"iter"
+	"strings"
+	"unsafe"
+
+	"github.com/kubestow/kubestow/internal/pack"
+)
+
+// A Snapshot is one state of a Table. It never changes, and any number of
+// goroutines may read it.
+type Snapshot struct {
+	seed       maphash.Seed
+	byKey      view[*Entry]
+	byGroup    view[*Entry]
+	byUID      view[*Entry]
+	postings   view[posting]
+	unreadable view[*Unreadable]
+	indexes    []indexView
+	plain      int
+}
+
+// Len returns the number of entries.
+func (s *Snapshot) Len() int { return s.byKey.len() }
+
+// PlainCount returns the number of entries that hold Go values.
+func (s *Snapshot) PlainCount() int { return s.plain }
+
+// Get returns the entry of a key, or nil.
+func (s *Snapshot) Get(key string) *Entry { return s.byKey.get(&Entry{key: key}) }
+
+// All yields every entry in key order.
+func (s *Snapshot) All() iter.Seq[*Entry] { return s.byKey.all }
+
+// WithPrefix yields the entries whose keys start with prefix, in key order.
+func (s *Snapshot) WithPrefix(prefix string) iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		s.byKey.from(&Entry{key: prefix}, func(e *Entry) bool {
+			return strings.HasPrefix(e.key, prefix) && yield(e)
+		})
+	}
+}
+
+// Namespaces returns each namespace that has an entry, in no order.
+func (s *Snapshot) Namespaces() []string {
+	namespaces := []string{}
+	seen := map[string]bool{}
+	for e := range s.byGroup.all {
+		if namespace := e.Namespace(); !seen[namespace] {
+			seen[namespace] = true
+			namespaces = append(namespaces, namespace)
+		}
+	}
+	return namespaces
+}
+
+// Sizes yields each entry with the memory that it adds to those before it: its
+// own, its share of the trees, and any base or group that it is the first to use.
+func (s *Snapshot) Sizes() iter.Seq2[*Entry, int] {
+	return func(yield func(*Entry, int) bool) {
+		// Nodes are about two thirds full.
+		const pointer, item = 12, 24
+		items := s.postings.len()
+		for _, index := range s.indexes {
+			items += 2 * index.byValue.len()
+		}
+		trees := 3*pointer + item*items/max(s.Len(), 1)
+		var (
+			meter pack.Meter
+			group *Group
+		)
+		for e := range s.byGroup.all {
+			size := trees + e.Size() - e.blob.Size() + meter.Add(e.blob)
+			if e.group != group {
+				group = e.group
+				size += int(unsafe.Sizeof(*group)) + len(group.encoded)
+			}
+			if !yield(e, size) {
+				return
+			}
+		}
+	}
+}
