@@ -1,0 +1,86 @@
+package kubestow
+
+import (
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubestow/kubestow/internal/table"
+)
+
+// A Filter narrows a list. An object must match all that are given, and filters
+// are answered from indexes: only the results are decoded.
+type Filter interface{ applyToList(*listRequest) }
+
+type listRequest struct {
+	table.Query
+	indexed        []indexMatch
+	skipUnreadable bool
+	// impossible is set by filters that no object can match.
+	impossible bool
+}
+
+type filter func(*listRequest)
+
+func (f filter) applyToList(r *listRequest) { f(r) }
+
+// InNamespace limits a list or a watch to a namespace. A watch may be given
+// several, and then mirrors them all. The empty name stands for no limit.
+type InNamespace string
+
+func (n InNamespace) applyToList(r *listRequest) {
+	if n != "" {
+		r.impossible = r.impossible || r.Namespace != "" && r.Namespace != string(n)
+		r.Namespace = string(n)
+	}
+}
+
+func (n InNamespace) applyToWatch(r *watchRequest) {
+	if r.namespaces = append(r.namespaces, string(n)); n != "" {
+		r.errs = append(r.errs, checkNamespace(string(n)))
+	}
+}
+
+// A LabelFilter is both a [Filter] and a [WatchOption].
+type LabelFilter struct{ selector labels.Selector }
+
+// MatchingLabels limits a list or a watch to the objects whose labels match.
+func MatchingLabels(selector labels.Selector) LabelFilter { return LabelFilter{selector} }
+
+func (f LabelFilter) applyToList(r *listRequest) {
+	if f.selector == nil || labels.MatchesNothing(f.selector) {
+		r.impossible = true
+	} else if r.Labels == nil {
+		r.Labels = f.selector
+	} else {
+		requirements, _ := f.selector.Requirements()
+		r.Labels = r.Labels.Add(requirements...)
+	}
+}
+
+func (f LabelFilter) applyToWatch(r *watchRequest) {
+	if err := checkSelector("MatchingLabels", f.selector); err != nil {
+		r.errs = append(r.errs, err)
+	} else if !f.selector.Empty() {
+		r.labels = append(r.labels, f.selector.String())
+	}
+}
+
+// OwnedBy matches the objects that have an owner reference to this UID.
+func OwnedBy(owner types.UID) Filter {
+	return filter(func(r *listRequest) { r.Owners = append(r.Owners, string(owner)) })
+}
+
+// HavingUID matches the object with this UID.
+func HavingUID(uid types.UID) Filter {
+	return filter(func(r *listRequest) {
+		r.impossible = r.impossible || uid == "" || r.UID != "" && r.UID != string(uid)
+		r.UID = string(uid)
+	})
+}
+
+// SkipUnreadable leaves out objects that cannot be decoded and namespaces that
+// cannot be listed, where the list would otherwise fail. Do not use it in code
+// that creates or deletes things because a list lacks them.
+func SkipUnreadable() Filter {
+	return filter(func(r *listRequest) { r.skipUnreadable = true })
+}

@@ -1,0 +1,62 @@
+package kubestow
+
+import (
+	"fmt"
+
+	"github.com/kubestow/kubestow/internal/table"
+)
+
+// An Index finds objects of type T by values of the caller's choosing. It holds no
+// objects itself, so one Index can serve any number of mirrors.
+type Index[T any] struct {
+	name   string
+	values func(*T) []string
+}
+
+// NewIndex returns an index to give to [Mirror.AddIndex]. The function is called
+// once for each state of each object, and must not change or keep it. The name is
+// for messages.
+func NewIndex[T any](name string, values func(*T) []string) *Index[T] {
+	return &Index[T]{name, values}
+}
+
+// Is matches the objects for which the index returned this value.
+func (i *Index[T]) Is(value string) Filter {
+	return filter(func(r *listRequest) { r.indexed = append(r.indexed, indexMatch{i, value}) })
+}
+
+// String returns the index's name.
+func (i *Index[T]) String() string { return i.name }
+
+type indexMatch struct {
+	index fmt.Stringer // An *Index of some type.
+	value string
+}
+
+// AddIndex indexes the present objects, which decodes each once, and all later
+// ones. Snapshots taken after it returns can use the index. Adding it again does
+// nothing.
+func (m *Mirror[T]) AddIndex(index *Index[T]) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if _, ok := m.indexes.Load(index); ok || m.lifetime.Err() != nil {
+		return
+	}
+	stored := &table.Index{Values: func(e *table.Entry) []string { return index.values(as[T](m.view.Peek(e))) }}
+	m.view.AddIndex(stored)
+	m.indexes.Store(index, stored)
+}
+
+func (m *Mirror[T]) storedIndex(index fmt.Stringer) *table.Index {
+	value, _ := m.indexes.Load(index)
+	stored, _ := value.(*table.Index)
+	return stored
+}
+
+func (m *Mirror[T]) removeIndexes() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, stored := range m.indexes.Range {
+		m.view.RemoveIndex(stored.(*table.Index)) // AddIndex stores nothing else.
+	}
+}

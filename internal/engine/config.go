@@ -1,0 +1,55 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/kubestow/kubestow/internal/feed"
+)
+
+// Config holds the settings that apply to every watch of a cache.
+type Config struct {
+	Scheme *runtime.Scheme // For the native API. Nil is client-go's.
+	Log    *logr.Logger    // Nil is that of the context, or klog's.
+
+	Streaming       bool
+	PageSize        int64 // Zero for no paging.
+	Gzip            bool
+	ConcurrentLists int
+
+	BacklogLimit   int64
+	DecodedLimit   int64 // Negative for none.
+	SkipUnreadable bool
+
+	// At most one of these limits the namespaces of watches that name none.
+	Namespaces        *NamespaceSet
+	NamespaceSelector labels.Selector
+}
+
+// NewConfig applies options to the defaults.
+func NewConfig[Option ~func(*Config) error](options []Option) (Config, error) {
+	config := Config{
+		PageSize:        20000,
+		ConcurrentLists: 8,
+		BacklogLimit:    feed.DefaultBacklogLimit,
+		DecodedLimit:    -1,
+	}
+	var errs []error
+	for _, option := range options {
+		errs = append(errs, option(&config))
+	}
+	if config.Namespaces != nil && config.NamespaceSelector != nil {
+		errs = append(errs, errors.New("give either a set of namespaces or a selector for them, not both"))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return Config{}, fmt.Errorf("kubestow: %w", err)
+	}
+	return config, nil
+}
+
+// LimitsNamespaces reports whether the settings choose the namespaces to watch.
+func (c *Config) LimitsNamespaces() bool { return c.Namespaces != nil || c.NamespaceSelector != nil }

@@ -1,0 +1,166 @@
+package engine
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kubestow/kubestow/health"
+	"github.com/kubestow/kubestow/internal/table"
+)
+
+// At most unreadableLogBurst unreadable objects are logged in unreadableLogPeriod.
+const (
+	unreadableLogBurst  = 10
+	unreadableLogPeriod = 5 * time.Minute
+)
+
+type stats struct {
+	events, fullLists atomic.Uint64
+
+	mu              sync.Mutex
+	relists         map[health.RelistCause]int64
+	errors          map[health.Cause]int64
+	unpacked        string
+	unreadableSince time.Time
+	unreadableLogs  int
+}
+
+func count[K comparable](s *stats, counts *map[K]int64, key K) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if *counts == nil {
+		*counts = map[K]int64{}
+	}
+	(*counts)[key]++
+}
+
+func (s *stats) countRelist(cause health.RelistCause) { count(s, &s.relists, cause) }
+func (s *stats) countError(cause health.Cause)        { count(s, &s.errors, cause) }
+
+// noteUnpacked records why objects are held as Go values, and logs the first reason.
+func (t *Table) noteUnpacked(reason string) {
+	t.stats.mu.Lock()
+	first := t.stats.unpacked == ""
+	t.stats.unpacked = reason
+	t.stats.mu.Unlock()
+	if first {
+		t.Logger().Info("Objects are held unpacked, which saves no memory", "reason", reason)
+	}
+}
+
+func (t *Table) noteUnreadable(err error) {
+	s := &t.stats
+	s.countError(health.Unreadable)
+	s.mu.Lock()
+	if time.Since(s.unreadableSince) >= unreadableLogPeriod {
+		s.unreadableSince, s.unreadableLogs = time.Now(), 0
+	}
+	s.unreadableLogs++
+	shouldLog := s.unreadableLogs <= unreadableLogBurst
+	s.mu.Unlock()
+	if shouldLog {
+		t.Logger().Error(err, "An object is unreadable, and reads that cover it fail until it is repaired")
+	}
+}
+
+// Version returns the resource version that the table has reached. With several
+// sources it is that of the first.
+func (t *Table) Version() string {
+	if standings := t.Current().coverage.standings; len(standings) > 0 {
+		return standings[0].mirror.Version()
+	}
+	return ""
+}
+
+// Status describes the table.
+func (t *Table) Status() health.Watch {
+	state, decoded := t.Current(), t.objects.Stats()
+	watch := health.Watch{
+		Name: t.spec.Name, Resource: state.Resource(), Objects: state.Rows.Len(),
+		UnreadableCount: state.Rows.UnreadableCount(),
+		DecodedObjects:  decoded.Objects, DecodedBytes: decoded.Bytes, Decodes: decoded.Decodes, Hits: decoded.Hits,
+		FullLists: t.stats.fullLists.Load(), Events: t.stats.events.Load(), Subscribers: t.feed.Status(),
+		Measure: func() health.Memory { return measure(t.Current().Rows) },
+	}
+	if t.spec.Example != nil {
+		watch.Type = reflect.TypeOf(t.spec.Example).Elem().String()
+	}
+	for u := range state.Rows.AllUnreadable() {
+		if watch.Unreadable = append(watch.Unreadable, u.Err); len(watch.Unreadable) == health.MaxUnreadable {
+			break
+		}
+	}
+	t.stats.mu.Lock()
+	watch.Relists, watch.Errors, watch.Unpacked = maps.Clone(t.stats.relists), maps.Clone(t.stats.errors), t.stats.unpacked
+	t.stats.mu.Unlock()
+	if watch.Unpacked == "" && state.Rows.PlainCount() > 0 {
+		watch.Unpacked = "objects were written to the store as Go values"
+	}
+	state.coverage.describe(&watch)
+	return watch
+}
+
+func (t *Table) lastError() error {
+	var watch health.Watch
+	t.Current().coverage.describe(&watch)
+	return watch.LastError
+}
+
+// describe sets the fields of watch that come from its sources.
+func (c *coverage) describe(watch *health.Watch) {
+	watch.State = health.Current
+	if c.discovery != nil {
+		watch.Sources = append(watch.Sources, c.discovery.Status())
+	}
+	for _, s := range c.standings {
+		watch.Sources = append(watch.Sources, s.mirror.Status())
+	}
+	worstLast := []health.State{health.Current, health.Stale, health.Syncing, health.Failing}
+	var lastErrorAt time.Time
+	for i, source := range watch.Sources {
+		if slices.Index(worstLast, source.State) > slices.Index(worstLast, watch.State) {
+			watch.State = source.State
+		}
+		if i == 0 || source.CurrentAsOf.Before(watch.CurrentAsOf) {
+			watch.CurrentAsOf = source.CurrentAsOf
+		}
+		if source.LastError != nil && !source.LastErrorAt.Before(lastErrorAt) {
+			watch.LastError, lastErrorAt = source.LastError, source.LastErrorAt
+		}
+	}
+	if c.failure != nil {
+		watch.State, watch.LastError = health.Failing, c.failure
+	} else if c.undecided && len(watch.Sources) == 0 {
+		watch.State = health.Syncing
+	}
+}
+
+func measure(rows *table.Snapshot) health.Memory {
+	var memory health.Memory
+	namespaces := map[string]health.Size{}
+	for e, size := range rows.Sizes() {
+		memory.Bytes += int64(size)
+		total := namespaces[e.Namespace()]
+		namespaces[e.Namespace()] = health.Size{Name: e.Namespace(), Objects: total.Objects + 1, Bytes: total.Bytes + int64(size)}
+		memory.Objects = keepLargest(memory.Objects, health.Size{Name: e.Key(), Objects: 1, Bytes: int64(e.Size())})
+	}
+	for _, size := range namespaces {
+		memory.Namespaces = keepLargest(memory.Namespaces, size)
+	}
+	return memory
+}
+
+func keepLargest(largest []health.Size, size health.Size) []health.Size {
+	at, _ := slices.BinarySearchFunc(largest, size, func(a, b health.Size) int {
+		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Name, b.Name))
+	})
+	if at == health.MaxLargest {
+		return largest
+	}
+	return slices.Insert(largest[:min(len(largest), health.MaxLargest-1)], at, size)
+}

@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/kubestow/kubestow/internal/decode"
+	"github.com/kubestow/kubestow/internal/feed"
+	"github.com/kubestow/kubestow/internal/scan"
+	"github.com/kubestow/kubestow/internal/table"
+)
+
+// A txn gathers the changes of one write.
+type txn struct {
+	*Table
+	changes []feed.Change
+	count   int
+	quiet   bool // Whether subscribers are told nothing.
+}
+
+func (tx *txn) report(change feed.Change) {
+	tx.count++
+	if !tx.quiet {
+		tx.changes = append(tx.changes, change)
+	}
+}
+
+// put stores the next state of an object. With another UID it is another object.
+func (tx *txn) put(e *table.Entry, uid func() string) {
+	tx.rows.Unmark(e.Key())
+	old := tx.rows.Put(e)
+	if old != nil {
+		tx.objects.Retire(old, e)
+	}
+	switch {
+	case old == nil:
+		tx.report(feed.Change{Kind: feed.Added, New: e})
+	case areDifferent(tx.UID(old), uid()):
+		tx.report(feed.Change{Kind: feed.Deleted, Old: old, Inferred: true, Recreated: true})
+		tx.report(feed.Change{Kind: feed.Added, New: e})
+	default:
+		tx.report(feed.Change{Kind: feed.Updated, Old: old, New: e})
+	}
+}
+
+// areDifferent reports whether two UIDs prove two objects. Fakes often have none.
+func areDifferent(a, b string) bool { return a != b && a != "" && b != "" }
+
+// remove drops a key, and returns its entry, if it had one.
+func (tx *txn) remove(key string) *table.Entry {
+	tx.rows.Unmark(key)
+	old := tx.rows.Delete(key)
+	if old != nil {
+		tx.objects.Retire(old, nil)
+	}
+	return old
+}
+
+// Put stores a Go value under a key, as a write to a client-go store does: no
+// subscriber is told, and the server's next word on that key replaces it.
+func (t *Table) Put(key string, value any) {
+	e := plainEntry(t.rows.NewBuilder(), key, value)
+	t.write(func(tx *txn) { tx.store(e) })
+}
+
+// Delete is the counterpart of Put.
+func (t *Table) Delete(key string) {
+	t.write(func(tx *txn) { tx.remove(key) })
+}
+
+// Replace is Put for the whole content, in one step.
+func (t *Table) Replace(values map[string]any) {
+	builder := t.rows.NewBuilder()
+	t.write(func(tx *txn) {
+		for e := range t.Current().Rows.All() {
+			if _, kept := values[e.Key()]; !kept {
+				tx.remove(e.Key())
+			}
+		}
+		for key, value := range values {
+			tx.store(plainEntry(builder, key, value))
+		}
+	})
+}
+
+func (tx *txn) store(e *table.Entry) {
+	tx.rows.Unmark(e.Key())
+	if old := tx.rows.Put(e); old != nil {
+		tx.objects.Retire(old, nil)
+	}
+}
+
+func plainEntry(builder *table.Builder, key string, value any) *table.Entry {
+	var header scan.Header
+	if accessor, err := meta.Accessor(value); err == nil {
+		header.SetFrom(accessor)
+	}
+	return builder.Plain(key, &header, value, decode.SizeOf(value))
+}

@@ -1,0 +1,135 @@
+package engine
+
+import (
+	"fmt"
+	"iter"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/kubestow/kubestow/internal/decode"
+	"github.com/kubestow/kubestow/internal/scan"
+	"github.com/kubestow/kubestow/internal/table"
+	"github.com/kubestow/kubestow/internal/wire"
+)
+
+// A View turns a table's entries into Go objects: of the table's own type, or just
+// their metadata.
+type View struct {
+	*Table
+	metadata *decode.Codec // Set for a metadata view of whole objects.
+}
+
+// Read returns an entry's shared object, for a caller who asked for it. Objects
+// that are read often stay decoded.
+func (v View) Read(e *table.Entry) any {
+	if v.metadata != nil {
+		return v.decodeMetadata(e)
+	}
+	return v.objects.Read(e)
+}
+
+// ReadAll yields the result of Read for each entry.
+func (v View) ReadAll(entries iter.Seq[*table.Entry]) iter.Seq[any] {
+	return func(yield func(any) bool) {
+		if v.metadata != nil {
+			entries(func(e *table.Entry) bool { return yield(v.Read(e)) })
+			return
+		}
+		pass := v.objects.Pass()
+		defer pass.End()
+		entries(func(e *table.Entry) bool { return yield(pass.Read(e)) })
+	}
+}
+
+// CountFullList records that a caller is about to read every object.
+func (t *Table) CountFullList() { t.stats.fullLists.Add(1) }
+
+// Peek returns an entry's shared object, for a handler or an index function.
+func (v View) Peek(e *table.Entry) any {
+	if v.metadata != nil {
+		return v.decodeMetadata(e)
+	}
+	return v.objects.Peek(e)
+}
+
+// ReadCopy is Read for a caller who may change the object. It overwrites target,
+// and fails if the entry holds another type, as after some transforms.
+func (v View) ReadCopy(e *table.Entry, target runtime.Object) error {
+	codec, held := v.codec, v.codec.Type()
+	if v.metadata != nil {
+		codec, held = v.metadata, v.metadata.Type()
+	} else if !e.IsPacked() {
+		held = reflect.TypeOf(e.Decoded.Load().Value)
+	}
+	if held != reflect.TypeOf(target) {
+		return fmt.Errorf("cache had type %s, but %T was asked for", held, target)
+	}
+	reflect.ValueOf(target).Elem().SetZero()
+	if v.metadata != nil {
+		codec.Decode(target, e.Blob())
+	} else {
+		v.objects.ReadCopy(e, target)
+	}
+	return nil
+}
+
+// ReadNew is ReadCopy into a new object, of whatever type the entry holds.
+func (v View) ReadNew(e *table.Entry) any {
+	if v.metadata != nil || !e.IsPacked() {
+		return v.PeekCopy(e)
+	}
+	return v.objects.ReadCopy(e, nil)
+}
+
+// PeekCopy is Peek for a caller who may change the object.
+func (v View) PeekCopy(e *table.Entry) any {
+	if v.metadata != nil {
+		return v.decodeMetadata(e)
+	}
+	if e.IsPacked() && (e.Decoded.Load() == nil || v.codec.Form() != wire.JSON) {
+		object := v.codec.New()
+		v.objects.DecodeInto(e, object)
+		return object
+	}
+	shared := v.objects.Peek(e)
+	if object, ok := shared.(runtime.Object); ok {
+		return object.DeepCopyObject()
+	}
+	return shared
+}
+
+func (v View) decodeMetadata(e *table.Entry) runtime.Object {
+	object := v.metadata.New()
+	v.metadata.Decode(object, e.Blob())
+	return object
+}
+
+// Metadata returns a copy of an entry's metadata, and decodes nothing else.
+func (t *Table) Metadata(e *table.Entry) *metav1.ObjectMeta {
+	if !e.IsPacked() {
+		if accessor, err := meta.Accessor(e.Decoded.Load().Value); err == nil {
+			return meta.AsPartialObjectMetadata(accessor).ObjectMeta.DeepCopy()
+		}
+		return &metav1.ObjectMeta{Namespace: e.Namespace(), Name: e.Name()}
+	}
+	var metadata *metav1.ObjectMeta
+	// Only an unstructured object can have metadata that does not decode, and then
+	// the fields that do are the best answer.
+	t.codec.Inspect(e.Blob(), func(raw []byte) { metadata, _ = wire.DecodeMetadata(raw) })
+	return metadata
+}
+
+// UID returns an entry's UID without a decode.
+func (t *Table) UID(e *table.Entry) (uid string) {
+	if held := e.Decoded.Load(); held != nil && !e.IsPacked() {
+		if accessor, err := meta.Accessor(held.Value); err == nil {
+			return string(accessor.GetUID())
+		}
+		return ""
+	}
+	t.codec.Inspect(e.Blob(), func(raw []byte) { uid = string(scan.UID(raw)) })
+	return uid
+}

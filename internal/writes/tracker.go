@@ -1,0 +1,144 @@
+// Package writes tells tables of this process's writes, so that reads can wait
+// for them.
+//
+// A table finds its Tracker by the requests that it makes: their context carries
+// an Observer, which any Tracker on their way attaches. That works through any
+// stack of transports, and needs no registry.
+package writes
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+)
+
+// An Observer is a source of a table. Its methods must not block.
+type Observer interface {
+	// Attached is called before the request that attached it goes out.
+	Attached()
+	Covers(namespace string) bool
+	// HeldUID returns the UID of the object that it holds under a name, or "".
+	HeldUID(namespace, name string) string
+	// Expect reports a write. The version is empty where it is unknown.
+	Expect(version string)
+	// ExpectGone reports the deletion of an object that was held.
+	ExpectGone(namespace, name, uid string)
+}
+
+type contextKey struct{}
+
+// An attachment links an Observer to the Trackers that its requests have met.
+type attachment struct {
+	Observer
+	mu       sync.Mutex
+	trackers map[*Tracker]collection
+	stopped  bool
+}
+
+// Observe returns the context for an Observer's lists, and a function that detaches it.
+func Observe(ctx context.Context, observer Observer) (_ context.Context, stop func()) {
+	a := &attachment{Observer: observer}
+	return context.WithValue(ctx, contextKey{}, a), func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		for tracker, c := range a.trackers {
+			tracker.update(c, func(all []*attachment) []*attachment {
+				return slices.DeleteFunc(slices.Clone(all), func(other *attachment) bool { return other == a })
+			})
+		}
+		a.trackers, a.stopped = nil, true
+	}
+}
+
+func (a *attachment) attach(tracker *Tracker, c collection) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if _, ok := a.trackers[tracker]; ok || a.stopped {
+		return
+	}
+	if a.trackers == nil {
+		a.trackers = map[*Tracker]collection{}
+	}
+	a.trackers[tracker] = c
+	a.Attached()
+	tracker.update(c, func(all []*attachment) []*attachment { return append(slices.Clip(all), a) })
+}
+
+// A Tracker passes writes on to the Observers of their resource. It remembers
+// none: a write that ends before an Observer's first list is in that list.
+type Tracker struct {
+	mu        sync.RWMutex
+	observers map[collection][]*attachment // The slices are replaced, never changed.
+}
+
+func (t *Tracker) update(c collection, change func([]*attachment) []*attachment) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.observers == nil {
+		t.observers = map[collection][]*attachment{}
+	}
+	if t.observers[c] = change(t.observers[c]); len(t.observers[c]) == 0 {
+		delete(t.observers, c)
+	}
+}
+
+func (t *Tracker) observersOf(target *target) []*attachment {
+	t.mu.RLock()
+	all := t.observers[target.collection]
+	t.mu.RUnlock()
+	return slices.DeleteFunc(slices.Clone(all), func(a *attachment) bool { return !a.Covers(target.namespace) })
+}
+
+// Wrap returns a transport whose writes are tracked.
+func (t *Tracker) Wrap(next http.RoundTripper) http.RoundTripper { return &transport{t, next} }
+
+type transport struct {
+	tracker *Tracker
+	next    http.RoundTripper
+}
+
+// WrappedRoundTripper lets client-go reach the transport below.
+func (t *transport) WrappedRoundTripper() http.RoundTripper { return t.next }
+
+func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method == http.MethodGet {
+		if a, ok := request.Context().Value(contextKey{}).(*attachment); ok {
+			if target, ok := parseTarget(request.URL); ok {
+				a.attach(t.tracker, target.collection)
+			}
+		}
+		return t.next.RoundTrip(request)
+	}
+	target, ok := parseTarget(request.URL)
+	if !ok || !target.isChangedBy(request) {
+		return t.next.RoundTrip(request)
+	}
+
+	// An object's absence proves its deletion only if it was held before.
+	held := map[*attachment]string{}
+	for _, a := range t.tracker.observersOf(&target) {
+		held[a] = a.HeldUID(target.namespace, target.name)
+	}
+	response, err := t.next.RoundTrip(request)
+	observers := t.tracker.observersOf(&target)
+	if len(observers) == 0 || err == nil && wasRefused(response) {
+		return response, err
+	}
+	var result outcome // Unknown, for a request that failed and may yet have been applied.
+	if err == nil {
+		result = readOutcome(request.Method, &target, response)
+	}
+	for _, a := range observers {
+		if result.deletedUID != "" && result.deletedUID == held[a] {
+			a.ExpectGone(target.namespace, target.name, result.deletedUID)
+		} else {
+			a.Expect(result.version)
+		}
+	}
+	return response, err
+}
+
+func wasRefused(response *http.Response) bool {
+	return response.StatusCode >= http.StatusMultipleChoices && response.StatusCode < http.StatusInternalServerError
+}

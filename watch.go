@@ -1,0 +1,119 @@
+package kubestow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/kubestow/kubestow/internal/engine"
+)
+
+// Object is satisfied by a pointer to an API type. Go infers it: write
+// Watch[corev1.Pod].
+type Object[T any] interface {
+	*T
+	runtime.Object
+}
+
+// Watch mirrors the objects of type T until ctx ends. It returns once they have
+// been listed, or with the cause as a [health.Error] where they cannot be.
+//
+// T is a type in the cache's scheme, or unstructured.Unstructured or
+// metav1.PartialObjectMetadata together with [OfKind] or [OfResource].
+//
+// Calls that ask for the same objects share one watch on the server, which closes
+// when the last of their contexts ends.
+func Watch[T any, P Object[T]](ctx context.Context, cache *Cache, options ...WatchOption) (*Mirror[T], error) {
+	request := watchRequest{spec: engine.Spec{Example: P(new(T))}}
+	for _, option := range options {
+		option.applyToWatch(&request)
+	}
+	if request.spec.Name == "" {
+		request.spec.Name = engine.CallSite()
+	}
+	if err := request.complete(cache.engine.Config().Scheme); err != nil {
+		return nil, fmt.Errorf("kubestow: cannot watch %s: %w", reflect.TypeFor[T](), err)
+	}
+	origin := engine.Origin{Client: cache.client, Discover: true, Parts: request.parts()}
+	view, release, err := cache.engine.Acquire(request.key(), request.spec, origin)
+	if err != nil {
+		return nil, err
+	}
+
+	mirror := newMirror[T](ctx, cache, view, release)
+	if !request.inBackground {
+		if _, err := view.Await(ctx, "", engine.Freshness{}); err != nil {
+			mirror.close()
+			return nil, err
+		}
+	}
+	return mirror, nil
+}
+
+type watchRequest struct {
+	spec           engine.Spec
+	namespaces     []string
+	labels, fields []string
+	transformName  string
+	transform      func(any) (any, error)
+	inBackground   bool
+	errs           []error
+}
+
+func (r *watchRequest) complete(scheme *runtime.Scheme) error {
+	if err := errors.Join(r.errs...); err != nil {
+		return err
+	}
+	slices.Sort(r.namespaces)
+	if r.namespaces = slices.Compact(r.namespaces); len(r.namespaces) > 1 && r.namespaces[0] == "" {
+		r.namespaces = r.namespaces[:1]
+	}
+	named := r.spec.Kind.Kind != "" || r.spec.Resource.Resource != ""
+	switch r.spec.Example.(type) {
+	case *unstructured.Unstructured, *metav1.PartialObjectMetadata:
+		if !named {
+			return errors.New("say which objects with OfKind or OfResource")
+		}
+		r.spec.Stamp = r.spec.Kind
+		return nil
+	}
+	if named {
+		return nil
+	}
+	kinds, _, err := scheme.ObjectKinds(r.spec.Example)
+	if err != nil {
+		return errors.New("it is not in the scheme: add it and pass WithScheme, or name it with OfKind")
+	}
+	if len(kinds) > 1 {
+		return fmt.Errorf("the scheme has it as several kinds, %v: choose one with OfKind", kinds)
+	}
+	r.spec.Kind = kinds[0]
+	return nil
+}
+
+func (r *watchRequest) parts() []engine.Part {
+	labels, fields := strings.Join(r.labels, ","), strings.Join(r.fields, ",")
+	parts := make([]engine.Part, max(len(r.namespaces), 1))
+	for i := range parts {
+		parts[i].Transform = r.transform
+		parts[i].Select = func(options *metav1.ListOptions) { options.LabelSelector, options.FieldSelector = labels, fields }
+	}
+	for i, namespace := range r.namespaces {
+		parts[i].Namespace = namespace
+	}
+	return parts
+}
+
+func (r *watchRequest) key() engine.Key {
+	return engine.Key{
+		Type: reflect.TypeOf(r.spec.Example), Kind: r.spec.Kind, Resource: r.spec.Resource, Transform: r.transformName,
+		Selection: fmt.Sprintf("%q %q %q", strings.Join(r.namespaces, ","), r.labels, r.fields),
+	}
+}
