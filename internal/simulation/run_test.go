@@ -1,0 +1,248 @@
+package simulation
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+
+	"github.com/kubestow/kubestow"
+	"github.com/kubestow/kubestow/stowtest"
+)
+
+const (
+	steps = 60
+	// healingTime is how long the cache has to recover once the faults are over.
+	healingTime = 30 * time.Second
+)
+
+// A run is one cache on one cluster.
+type run[T any, P kubestow.Object[T]] struct {
+	*cluster
+	cache     *kubestow.Cache
+	mirror    *kubestow.Mirror[T]
+	stop      context.CancelFunc
+	set       *kubestow.NamespaceSet // Nil where the namespaces are fixed.
+	synced    bool
+	snapshots map[int]*kubestow.Snapshot[T] // By the index of their read.
+	loops     []*loop
+}
+
+// record runs a seed. It must be called in a synctest bubble.
+func record(t *testing.T, seed uint64) *cluster {
+	c := &cluster{
+		t: t, random: rand.New(rand.NewPCG(seed, 0)), did: map[string]bool{}, started: time.Now(),
+		history:    &history{server: []world{{}}, disturbed: map[string]bool{}, backlogLimit: 8 << 20},
+		namespaces: []string{"a", "b", "c"}, floors: map[string]int{}, resource: configMaps(),
+		server: stowtest.NewServer(stowtest.WithStreamingListCompression()),
+	}
+	defer c.server.Close()
+	for _, namespace := range c.namespaces {
+		c.keys = append(c.keys, namespace+"/x", namespace+"/y")
+	}
+	c.custom, c.selects, c.tracks = c.oneIn(2), c.oneIn(2), c.oneIn(2)
+	if c.custom {
+		c.check(c.server.Install(widgetKind()))
+		c.resource = widgetKind().GroupVersionResource()
+		(&run[widget, *widget]{cluster: c}).play()
+	} else {
+		(&run[corev1.ConfigMap, *corev1.ConfigMap]{cluster: c}).play()
+	}
+	return c
+}
+
+func (r *run[T, P]) play() {
+	for range r.random.IntN(8) {
+		r.writeDirectly()
+	}
+	r.backUp()
+	r.open()
+	defer r.cache.Close()
+	r.join(fast)
+	for range steps {
+		r.step()
+		if !r.oneIn(4) { // Otherwise the next step races with this one's effects.
+			synctest.Wait()
+		}
+	}
+	r.settle()
+	r.watchIdle()
+	r.releaseAll()
+	r.settle()
+	r.close()
+}
+
+func (r *run[T, P]) step() {
+	switch choice := r.random.IntN(100); {
+	case choice < 22:
+		r.writeDirectly()
+	case choice < 34:
+		r.writeThroughClient(r.t.Context())
+		if r.oneIn(2) {
+			r.read()
+		}
+	case choice < 46:
+		r.read()
+	case choice < 60:
+		d := pick(r.cluster, 100*time.Millisecond, 500*time.Millisecond, 2*time.Second, 12*time.Second, 40*time.Second)
+		if r.oneIn(15) {
+			d = 150 * time.Second
+		}
+		r.note("sleep", d)
+		r.sleep(d)
+		r.readAtRest()
+	case choice < 68:
+		r.inject()
+	case choice < 75:
+		r.disturb()
+	case choice < 76:
+		r.forbidNamespace()
+	case choice < 85:
+		r.healOne()
+	case choice < 87:
+		r.backUp()
+	case choice < 89:
+		r.settle()
+	case choice < 93:
+		r.join(pick(r.cluster, fast, slow, blocked))
+	case choice < 95:
+		r.leave()
+	default:
+		r.toggleNamespace()
+	}
+}
+
+func (r *run[T, P]) open() {
+	config := r.server.Config()
+	if r.tracks {
+		r.note("track writes")
+		config = kubestow.TrackWrites(config)
+	}
+	r.connectClient(config)
+	options := append(r.cacheOptions(), kubestow.WithLogger(logr.Discard()))
+	watchOptions := []kubestow.WatchOption{kubestow.InBackground(), kubestow.OfResource(r.resource)}
+	if r.selects {
+		watchOptions = append(watchOptions, kubestow.MatchingLabels(labels.SelectorFromSet(labels.Set{"watched": "yes"})))
+	}
+	if r.oneIn(5) {
+		r.note("transform")
+		watchOptions = append(watchOptions, kubestow.Transformed("keep all", func(*T) error { return nil }))
+	}
+	r.history.scopes = slices.Collect(slices.Chunk(r.keys, len(r.keys)/len(r.namespaces)))
+	switch r.random.IntN(3) {
+	case 0:
+		r.note("all namespaces")
+		r.history.scopes = [][]string{r.keys}
+	case 1:
+		r.note("fixed namespaces")
+		for _, namespace := range r.namespaces {
+			watchOptions = append(watchOptions, kubestow.InNamespace(namespace))
+		}
+	default:
+		r.note("a set of namespaces")
+		r.set = new(kubestow.NamespaceSet)
+		r.check(r.set.Add(r.namespaces[:2]...))
+		options = append(options, kubestow.WithNamespaces(r.set))
+	}
+	if r.oneIn(3) {
+		pick(r.cluster, r.inject, r.forbidNamespace)()
+	}
+	var ctx context.Context
+	ctx, r.stop = context.WithCancel(r.t.Context())
+	r.cache = must(kubestow.New(config, options...))
+	r.mirror = must(kubestow.Watch[T, P](ctx, r.cache, watchOptions...))
+	r.snapshots = map[int]*kubestow.Snapshot[T]{}
+}
+
+func (c *cluster) connectClient(config *rest.Config) {
+	config = rest.CopyConfig(config)
+	config.GroupVersion, config.NegotiatedSerializer = new(c.resource.GroupVersion()), scheme.Codecs.WithoutConversion()
+	if config.APIPath = "/apis"; !c.custom {
+		config.APIPath, config.AcceptContentTypes = "/api", pick(c, runtime.ContentTypeJSON, runtime.ContentTypeProtobuf)
+	}
+	c.http = must(rest.HTTPClientFor(config))
+	c.client = must(rest.RESTClientForConfigAndClient(config, c.http))
+}
+
+func (c *cluster) cacheOptions() (options []kubestow.Option) {
+	maybe := func(name string, option kubestow.Option) bool {
+		chosen := c.oneIn(3)
+		if chosen {
+			c.note(name)
+			options = append(options, option)
+		}
+		return chosen
+	}
+	maybe("streaming lists", kubestow.WithStreamingLists())
+	maybe("paging", kubestow.WithPageSize(1+c.random.IntN(2)))
+	maybe("gzip", kubestow.WithCompression())
+	maybe("one list at a time", kubestow.WithConcurrentLists(1))
+	if limit := pick[int64](c, 1, 2000); maybe("a tiny backlog", kubestow.WithBacklogLimit(limit)) {
+		c.history.backlogLimit = limit
+	}
+	return options
+}
+
+func (r *run[T, P]) toggleNamespace() {
+	if r.set == nil {
+		return
+	}
+	if namespace := pick(r.cluster, r.namespaces...); slices.Contains(r.set.Names(), namespace) {
+		r.note("remove a namespace", namespace)
+		r.set.Remove(namespace)
+	} else {
+		r.note("add a namespace", namespace)
+		r.check(r.set.Add(namespace))
+	}
+}
+
+// settle ends the faults, and reads once the cache should have recovered.
+func (r *run[T, P]) settle() {
+	r.healAll()
+	r.sleep(healingTime)
+	r.readAtRest()
+	r.take(r.t.Context(), read{settled: true})
+}
+
+func (r *run[T, P]) watchIdle() {
+	r.sleep(5 * time.Second) // The last read may have left a short watch open.
+	count := func(verb string) int { return len(r.server.Requests(stowtest.Match{Verb: verb})) }
+	lists, watches, period := count("list"), count("watch"), 100*time.Second
+	r.sleep(period)
+	r.history.idle = idle{period, len(r.mirror.Status().Sources), count("list") - lists, count("watch") - watches}
+}
+
+func (r *run[T, P]) close() {
+	synctest.Wait()
+	r.noteStatus()
+	left := &r.history.leftovers
+	left.subscribers = len(r.mirror.Status().Subscribers) - len(r.loops)
+	for _, l := range r.loops {
+		l.stayed = true
+	}
+	r.stop()
+	synctest.Wait()
+	for _, l := range r.loops {
+		if !l.hasEnded() {
+			left.subscribers++
+		}
+	}
+	left.mirrors, left.watches = len(r.cache.Status()), r.server.Stats().OpenWatches
+	r.cache.Close()
+	utilnet.CloseIdleConnectionsFor(r.http.Transport)
+	synctest.Wait()
+	left.connections = r.server.Stats().OpenConnections
+	for i, snapshot := range r.snapshots {
+		r.history.reads[i].getsAtExit = r.getAll(snapshot)
+	}
+}

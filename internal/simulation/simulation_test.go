@@ -1,0 +1,110 @@
+package simulation
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+)
+
+const defaultSeeds = 500
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed of the simulation")
+	seeds     = flag.Uint64("seeds", defaultSeeds, "how many seeds the simulation runs")
+)
+
+func TestSimulation(t *testing.T) {
+	var (
+		mu        sync.Mutex
+		ran       int
+		exercised = map[string]int{}
+	)
+	t.Cleanup(func() {
+		if ran >= defaultSeeds {
+			checkCoverage(t, exercised)
+		}
+	})
+	for i := range *seeds {
+		seed := *firstSeed + i
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
+			defer func() {
+				if t.Failed() {
+					t.Logf("rerun with: go test ./internal/simulation -run Simulation -seed=%d -seeds=1 -count=20", seed)
+				}
+			}()
+			synctest.Test(t, func(t *testing.T) {
+				c := record(t, seed)
+				report(t, c, check(c.history))
+				noteOutcomes(c.history, c.did)
+				mu.Lock()
+				defer mu.Unlock()
+				ran++
+				for what := range c.did {
+					exercised[what]++
+				}
+			})
+		})
+	}
+}
+
+func report(t *testing.T, c *cluster, violations []violation) {
+	const mostShown = 3
+	for _, v := range violations[:min(len(violations), mostShown)] {
+		t.Errorf("%s: %s", v.guarantee, v.detail)
+	}
+	if t.Failed() && *seeds == 1 {
+		t.Logf("steps:\n%s", strings.Join(c.log, "\n"))
+	}
+}
+
+func noteOutcomes(h *history, did map[string]bool) {
+	for _, s := range h.subscribers {
+		if s.coalesced {
+			did["coalescing"] = true
+		}
+		for _, e := range s.events {
+			did["change: "+string(e.change)] = true
+			if e.inferred {
+				did["change: inferred"] = true
+			}
+		}
+	}
+	for _, r := range h.reads {
+		did["snapshot: "+string(r.err.cause)] = true
+		for _, a := range r.gets {
+			did["get: "+string(a.err.cause)] = true
+		}
+	}
+}
+
+// checkCoverage fails if the seeds together have left something out.
+func checkCoverage(t *testing.T, exercised map[string]int) {
+	const leastSeeds = 3
+	wanted := append(slices.Collect(maps.Keys(injectableFaults())),
+		"oversize", "close watches", "expire", "unreachable", "uninstall the kind", "forbid a namespace",
+		"restore to an older version", "restore and reuse versions",
+		"create", "update", "delete", "recreate", "move into the selector", "move out of the selector",
+		"break an object", "repair an object",
+		"client: create", "client: patch", "client: delete", "client: delete a collection", "client write fails",
+		"track writes", "streaming lists", "paging", "gzip", "one list at a time", "a tiny backlog", "transform",
+		"all namespaces", "fixed namespaces", "add a namespace", "remove a namespace",
+		"a fast subscriber joins", "a slow subscriber joins", "a blocked subscriber joins", "a subscriber leaves",
+		"read up to date", "read at least a version", "coalescing",
+		"change: Added", "change: Updated", "change: Deleted", "change: Resynced", "change: Released", "change: inferred",
+		"relist: Expired", "relist: Outage", "relist: Rewound", "relist: NoWatch", "relist: Freshness",
+		"error: Forbidden", "error: Unauthorized", "error: KindNotServed", "error: Unreachable", "error: Throttled",
+		"error: ServerError", "error: BadResponse", "error: Unreadable",
+		"snapshot: Unreachable", "snapshot: Forbidden", "get: Unreadable", "get: Forbidden", "get: NotHeld",
+	)
+	for _, what := range wanted {
+		if exercised[what] < leastSeeds {
+			t.Errorf("only %d seeds exercised %q", exercised[what], what)
+		}
+	}
+}
