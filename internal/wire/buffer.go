@@ -11,6 +11,8 @@ const (
 	minBuffer = 512
 	// A buffer grows to busyBuffer while data keeps coming, to save on reads.
 	busyBuffer = 64 << 10
+	// usualLimit is more than an API server stores in one object.
+	usualLimit = 4 << 20
 	// envelopeSlack is room for what surrounds an object of the largest size.
 	envelopeSlack = 4 << 10
 	maxFrame      = MaxObjectSize + envelopeSlack
@@ -58,6 +60,8 @@ func (b *buffer) makeRoom(want int) {
 	switch {
 	case held == 0 && want <= 2*busyBuffer && size > 2*busyBuffer:
 		size = minBuffer
+	case want == size+1 && size >= usualLimit:
+		size = maxFrame // Doubling all the way would allocate twice the limit.
 	case held == size && want < 2*size:
 		size = min(2*size, maxFrame)
 	case want > size:

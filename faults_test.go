@@ -1,0 +1,391 @@
+package kubestow_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kubestow/kubestow"
+	"github.com/kubestow/kubestow/health"
+	"github.com/kubestow/kubestow/stowtest"
+)
+
+func TestConverges(t *testing.T) {
+	for name, test := range map[string]struct {
+		writesSince int
+		outage      time.Duration
+	}{
+		"a restore to an older version":        {1, 0},
+		"a restore that has reached ours":      {5, 3 * time.Second},
+		"a restore that has since passed ours": {20, 3 * time.Second},
+		"a restore after a long outage":        {20, time.Hour},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(w *world) {
+				w.put(pod("a/x", "backed-up"))
+				backup := w.server.Backup()
+				for i := range 5 {
+					w.put(pod("a/x", fmt.Sprint("lost", i)))
+				}
+				mirror := watch[corev1.Pod](w, w.cache())
+				s := subscribe(w, mirror)
+				heal := func() {}
+				if test.outage > 0 {
+					heal = w.server.Unreachable()
+				}
+				w.server.Restore(backup)
+				for i := range test.writesSince {
+					w.put(pod("a/x", fmt.Sprint("new", i)))
+				}
+				w.wait(test.outage)
+				heal()
+				w.wait(15 * time.Second)
+				w.expectServersPods(mirror)
+				w.expect(s.take()[1:], fmt.Sprint("Updated a/x lost4>new", test.writesSince-1))
+			})
+		})
+	}
+}
+
+func TestALaggingServerNeverTakesTheMirrorBack(t *testing.T) {
+	run(t, func(w *world) {
+		w.put(pod("a/deleted", "1"), pod("a/kept", "1"))
+		w.server.Inject(stowtest.Match{}, stowtest.Lag())
+		w.remove(pod("a/deleted", ""))
+		mirror := watch[corev1.Pod](w, w.cache())
+		s := subscribe(w, mirror)
+		w.wait(10 * time.Minute)
+		w.gap(func() {})
+		w.expect(s.take(), "Added a/kept 1")
+	})
+}
+
+func TestAMuteWatchIsReplaced(t *testing.T) {
+	run(t, func(w *world) {
+		cache := w.cache()
+		mirror := watch[corev1.Pod](w, cache)
+		w.server.Inject(stowtest.Match{Verb: "watch"}, stowtest.Mute().Times(1))
+		w.put(pod("a/x", "1"))
+		w.wait(100 * time.Second)
+		if err := health.Ready(cache, 90*time.Second).Run(nil); err == nil || !strings.Contains(err.Error(), "1m40s ago") {
+			w.Errorf("meanwhile, the readiness check says %v", err)
+		}
+		w.wait(40 * time.Second)
+		w.expectServersPods(mirror)
+		w.check(health.Ready(cache, 90*time.Second).Run(nil))
+	})
+}
+
+func TestAStreamingListFallsBackToAPlainOne(t *testing.T) {
+	for name, test := range map[string]struct {
+		fault   stowtest.Fault
+		trickle bool
+		why     string
+	}{
+		"no end marker":              {stowtest.OmitEndMarker(), false, "never sent its end marker"},
+		"no end marker, steady adds": {stowtest.OmitEndMarker(), true, "never sent its end marker"},
+		"refused":                    {stowtest.RefuseStreamingLists(), false, "sendInitialEvents"},
+		"an error event":             {stowtest.FailStreamingLists(), false, "watch stream"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(w *world) {
+				w.put(pod("a/x", "1"))
+				w.server.Inject(stowtest.Match{}, test.fault)
+				mirror := watch[corev1.Pod](w, w.cache(kubestow.WithStreamingLists()), kubestow.InBackground())
+				for i := range 29 {
+					if w.wait(time.Second); test.trickle {
+						w.put(pod(fmt.Sprint("a/", i), "1"))
+					}
+				}
+				if w.wait(0); mirror.Status().State != health.Current || len(w.logged(test.why)) != 1 {
+					w.Fatalf("state %s, log %q", mirror.Status().State, w.logged(""))
+				}
+				w.expectServersPods(mirror)
+			})
+		})
+	}
+}
+
+func TestHonest(t *testing.T) {
+	onPods := func(fault stowtest.Fault) func(*world) func() {
+		return func(w *world) func() { return w.server.Inject(stowtest.Match{Resource: "pods"}, fault) }
+	}
+	for cause, test := range map[health.Cause]struct {
+		inject func(*world) (heal func())
+		after  time.Duration
+		is     func(error) bool
+		says   string
+	}{
+		health.Forbidden:     {onPods(stowtest.Status(403)), 0, apierrors.IsForbidden, `cannot list pods in namespace "a": forbidden`},
+		health.Unauthorized:  {onPods(stowtest.Status(401)), 0, apierrors.IsUnauthorized, "credentials"},
+		health.KindNotServed: {onPods(stowtest.Status(404)), 3 * time.Second, meta.IsNoMatchError, "install its CRD"},
+		health.Throttled:     {onPods(stowtest.Throttle(20 * time.Second)), 3 * time.Second, apierrors.IsTooManyRequests, "throttled"},
+		health.ServerError:   {onPods(stowtest.Status(500)), 3 * time.Second, apierrors.IsInternalError, "server error"},
+		health.BadResponse:   {onPods(stowtest.ProxyPage(200)), 3 * time.Second, nil, "HTML page"},
+		health.Unreachable:   {func(w *world) func() { return w.server.Unreachable() }, 0, nil, "connection refused"},
+	} {
+		t.Run(string(cause), func(t *testing.T) {
+			run(t, func(w *world) {
+				w.put(pod("a/x", "1"))
+				heal, cache, start := test.inject(w), w.cache(), time.Now()
+				_, err := kubestow.Watch[corev1.Pod](w.Context(), cache, kubestow.InNamespace("a"))
+				w.expectCause(err, cause)
+				if time.Since(start) != test.after || apierrors.IsNotFound(err) || test.is != nil && !test.is(err) || !strings.Contains(err.Error(), test.says) {
+					w.Fatalf("after %s: %v", time.Since(start), err)
+				}
+
+				mirror := watch[corev1.Pod](w, cache, kubestow.InNamespace("a"), kubestow.InBackground())
+				w.wait(time.Hour)
+				_, err = mirror.Snapshot(w.Context())
+				w.expectCause(err, cause)
+				probe := httptest.NewRecorder()
+				health.Ready(cache, 0).ServeHTTP(probe, nil)
+				if status := mirror.Status(); status.State != health.Failing || probe.Code != http.StatusServiceUnavailable || !strings.Contains(probe.Body.String(), test.says) {
+					w.Errorf("state %s, /readyz %d %s", status.State, probe.Code, probe.Body)
+				}
+				if lines := len(w.logged("Request failed")); lines > 14 {
+					w.Errorf("an hour of failure was logged in %d lines", lines)
+				}
+
+				heal()
+				w.wait(30 * time.Second)
+				w.expectServersPods(mirror)
+			})
+		})
+	}
+}
+
+func TestASelectorThatTheServerRejectsIsReportedAtOnce(t *testing.T) {
+	run(t, func(w *world) {
+		_, err := kubestow.Watch[corev1.Pod](w.Context(), w.cache(), kubestow.MatchingFields(fields.OneTermEqualSelector("no.such", "field")))
+		w.expectCause(err, health.Rejected)
+	})
+}
+
+func TestASyncedMirrorServesThroughAnOutage(t *testing.T) {
+	run(t, func(w *world) {
+		w.put(pod("a/x", "1"))
+		cache := w.cache()
+		mirror, synced := watch[corev1.Pod](w, cache), time.Now()
+		w.server.Unreachable()
+		w.wait(time.Hour)
+		w.expect(keys(w, snapshot(w, mirror)), "a/x")
+		status := mirror.Status()
+		w.expectCause(status.LastError, health.Unreachable)
+		if status.State != health.Stale || !status.CurrentAsOf.Equal(synced) || health.Ready(cache, 0).Run(nil) != nil {
+			w.Errorf("%+v", status)
+		}
+		_, err := mirror.Snapshot(w.Context(), kubestow.UpToDate())
+		w.expectCause(err, health.Unreachable)
+	})
+}
+
+func TestBadInputKeepsTheLastGoodStateAndRecovers(t *testing.T) {
+	for name, test := range map[string]struct {
+		fault stowtest.Fault
+		says  string
+	}{
+		"truncated":    {stowtest.Truncate(), "truncated"},
+		"garbled":      {stowtest.Garble(), "bad response"},
+		"content type": {stowtest.WrongContentType("text/plain"), `content type is "text/plain"`},
+		"proxy page":   {stowtest.ProxyPage(502), "HTML page"},
+		"oversize":     {stowtest.Oversize(65 << 20), "limit of 64 MiB"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(w *world) {
+				w.put(pod("a/x", "1"), pod("a/y", "1"))
+				mirror := watch[corev1.Pod](w, w.cache())
+				s := subscribe(w, mirror)
+				heal := w.server.Inject(stowtest.Match{}, test.fault)
+				w.server.CloseWatches(stowtest.Match{})
+				w.wait(2 * time.Second)
+				if err := mirror.Status().LastError; err == nil || !strings.Contains(err.Error(), test.says) {
+					w.Errorf("the last error is %v", err)
+				}
+				w.expectServersPods(mirror)
+				w.put(pod("a/x", "2"))
+				heal()
+				w.wait(30 * time.Second)
+				w.expect(s.take()[2:], "Updated a/x 1>2")
+			})
+		})
+	}
+}
+
+func TestIsolated(t *testing.T) {
+	t.Run("a malformed object", func(t *testing.T) {
+		run(t, func(w *world) {
+			w.check(w.server.Install(widgetKind()))
+			w.put(widget("a/good", int64(1)), widget("a/born-bad", "text"), widget("b/turns-bad", int64(1)), widget("c/good", int64(1)))
+			mirror := watch[Widget](w, w.cache(), ofWidgets())
+			s := subscribe(w, mirror)
+			w.put(widget("b/turns-bad", "text"), widget("a/good", int64(2)))
+			w.gap(func() {})
+			w.expect(s.take(), "Added a/good 1", "Added b/turns-bad 1", "Added c/good 1", "Updated a/good 1>2")
+
+			snap := snapshot(w, mirror)
+			_, getErr := snap.Get("a", "born-bad")
+			_, listErr := snap.List(kubestow.InNamespace("b"))
+			_, lastLabelsErr := snap.List(kubestow.MatchingLabels(labels.Set{"state": "1"}.AsSelector()))
+			for err, name := range map[*error]string{&getErr: "born-bad", &listErr: "turns-bad", &lastLabelsErr: "turns-bad"} {
+				if failure, ok := errors.AsType[*health.Error](*err); !ok || failure.Cause != health.Unreadable || failure.Name != name || apierrors.IsNotFound(*err) {
+					w.Errorf("a read that covers %s: %v", name, *err)
+				}
+			}
+			w.expect(keys(w, snap, kubestow.InNamespace("c")), "c/good")
+			w.expect(keys(w, snap, kubestow.MatchingLabels(labels.Set{"state": "2"}.AsSelector())), "a/good")
+			w.expect(keys(w, snap, kubestow.SkipUnreadable()), "a/good", "c/good")
+			if status := mirror.Status(); status.UnreadableCount != 2 || len(w.logged("born-bad")) != 1 {
+				w.Errorf("%+v\n%q", status, w.logged("born-bad"))
+			}
+
+			w.put(widget("a/born-bad", int64(3)), widget("b/turns-bad", int64(3)))
+			w.expect(s.take(), "Added a/born-bad 3", "Updated b/turns-bad 1>3")
+			w.expect(keys(w, snapshot(w, mirror)), "a/born-bad", "a/good", "b/turns-bad", "c/good")
+		})
+	})
+	t.Run("malformed protobuf that is then deleted", func(t *testing.T) {
+		run(t, func(w *world) {
+			w.put(pod("a/x", "1"))
+			mirror := watch[corev1.Pod](w, w.cache())
+			s := subscribe(w, mirror)
+			w.check(w.server.PutRaw(pod("a/x", "2"), func(_ string, raw []byte) []byte { return append(raw, 0x12, 0x02, 0x0a, 0x7f) }))
+			w.wait(time.Minute)
+			_, err := snapshot(w, mirror).Get("a", "x")
+			w.expectCause(err, health.Unreadable)
+			if relists := mirror.Status().Relists; relists[health.RelistVerify] != 1 {
+				w.Errorf("it was fetched again %v", relists)
+			}
+			w.remove(pod("a/x", ""))
+			if seen := s.take(); len(seen) != 2 || !strings.HasPrefix(seen[1], "Deleted a/x") {
+				w.Errorf("saw %q", seen)
+			}
+			w.expect(keys(w, snapshot(w, mirror)))
+		})
+	})
+	t.Run("a forbidden namespace", func(t *testing.T) {
+		run(t, func(w *world) {
+			w.put(pod("open/x", "1"), pod("shut/x", "1"), pod("other/x", "1"))
+			grant := w.server.Inject(stowtest.Match{Namespace: "shut"}, stowtest.Status(403))
+			mirror := watch[corev1.Pod](w, w.cache(), kubestow.InNamespace("open"), kubestow.InNamespace("shut"))
+			s, snap := subscribe(w, mirror), snapshot(w, mirror)
+			_, err := snap.Get("shut", "x")
+			w.expectCause(err, health.Forbidden)
+			_, err = snap.List()
+			w.expectCause(err, health.Forbidden)
+			_, err = snap.Get("other", "x")
+			w.expectCause(err, health.NotHeld)
+			w.expect(keys(w, snap, kubestow.InNamespace("open")), "open/x")
+			w.expect(keys(w, snap, kubestow.SkipUnreadable()), "open/x")
+			grant()
+			w.wait(30 * time.Second)
+			w.expect(s.take(), "Added open/x 1", "Added shut/x 1")
+			w.expect(keys(w, snapshot(w, mirror)), "open/x", "shut/x")
+		})
+	})
+	t.Run("a CRD that comes and goes", func(t *testing.T) {
+		run(t, func(w *world) {
+			cache := w.cache()
+			pods, widgets := watch[corev1.Pod](w, cache), watch[Widget](w, cache, ofWidgets(), kubestow.InBackground())
+			s := subscribe(w, widgets)
+			for round := range int64(2) {
+				w.put(pod("a/x", fmt.Sprint(round)))
+				w.wait(5 * time.Minute)
+				w.expectServersPods(pods)
+				w.expectCause(widgets.Status().LastError, health.KindNotServed)
+				w.check(w.server.Install(widgetKind()))
+				w.put(widget("a/w", round))
+				w.wait(30 * time.Second)
+				w.check(w.server.Uninstall(widgetKind()))
+				w.expect(s.take(), fmt.Sprint("Added a/w ", round), fmt.Sprint("Deleted a/w ", round))
+			}
+			if lines := w.logged("Request failed"); len(lines) > 4 {
+				w.Errorf("logged %q", lines)
+			}
+		})
+	})
+}
+
+func TestGentleness(t *testing.T) {
+	t.Run("an idle watch", func(t *testing.T) {
+		run(t, func(w *world) {
+			watch[corev1.Pod](w, w.cache())
+			before := w.server.Stats().Requests
+			w.wait(time.Hour)
+			if requests := w.server.Stats().Requests - before; requests < 30 || requests > 40 || w.requests("list") != 1 {
+				w.Errorf("made %d requests in an hour, and %d lists in all", requests, w.requests("list"))
+			}
+		})
+	})
+	t.Run("a throttled watch keeps its list and waits as asked", func(t *testing.T) {
+		run(t, func(w *world) {
+			w.put(pod("a/x", "1"))
+			w.server.Inject(stowtest.Match{Verb: "watch"}, stowtest.Throttle(25*time.Second).Times(6))
+			mirror := watch[corev1.Pod](w, w.cache())
+			w.expectServersPods(mirror)
+			w.wait(160 * time.Second)
+			watches := w.server.Requests(stowtest.Match{Verb: "watch"})
+			for i := 1; i < len(watches); i++ {
+				if gap := watches[i].Time.Sub(watches[i-1].Time); gap < 25*time.Second {
+					w.Errorf("retried after %s", gap)
+				}
+			}
+			if len(watches) != 7 || w.requests("list") != 1 || mirror.Status().State != health.Current {
+				w.Errorf("%d watches and %d lists, state %s", len(watches), w.requests("list"), mirror.Status().State)
+			}
+		})
+	})
+	t.Run("lists take turns", func(t *testing.T) {
+		run(t, func(w *world) {
+			w.server.Inject(stowtest.Match{Verb: "list"}, stowtest.Delay(time.Second))
+			var namespaces []kubestow.WatchOption
+			for i := range 12 {
+				namespaces = append(namespaces, kubestow.InNamespace(fmt.Sprint("n", i)))
+			}
+			start := time.Now()
+			watch[corev1.Pod](w, w.cache(kubestow.WithConcurrentLists(3)), namespaces...)
+			if took := time.Since(start); took != 4*time.Second {
+				w.Errorf("12 lists of a second, 3 at a time, took %s", took)
+			}
+		})
+	})
+	t.Run("a cut watch resumes after one small read", func(t *testing.T) {
+		run(t, func(w *world) {
+			mirror := watch[corev1.Pod](w, w.cache())
+			w.server.Inject(stowtest.Match{Verb: "watch"}, stowtest.Truncate().Times(1))
+			w.put(pod("a/x", "1"))
+			w.wait(time.Second)
+			w.expectServersPods(mirror)
+			var limits []string
+			for _, request := range w.server.Requests(stowtest.Match{Verb: "list"}) {
+				limits = append(limits, request.Query.Get("limit"))
+			}
+			if len(limits) != 2 || limits[1] != "1" || len(mirror.Status().Relists) > 0 {
+				w.Errorf("lists with limits %q", limits)
+			}
+		})
+	})
+	t.Run("without the right to watch it polls", func(t *testing.T) {
+		run(t, func(w *world) {
+			w.server.Inject(stowtest.Match{Verb: "watch"}, stowtest.Status(403))
+			mirror := watch[corev1.Pod](w, w.cache())
+			w.put(pod("a/x", "1"))
+			w.wait(10 * time.Minute)
+			w.expectServersPods(mirror)
+			w.expectCause(mirror.Status().LastError, health.Forbidden)
+			if lists := w.requests("list"); lists > 21 || mirror.Status().State != health.Stale {
+				w.Errorf("%d lists in 10 minutes, state %s", lists, mirror.Status().State)
+			}
+		})
+	})
+}

@@ -1,0 +1,150 @@
+package pack_test
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kubestow/kubestow/internal/pack"
+)
+
+func randomBytes(r *rand.Rand, n, alphabet int) []byte {
+	data := make([]byte, n)
+	for i := range data {
+		data[i] = byte(r.IntN(alphabet))
+	}
+	return data
+}
+
+// edit replaces, inserts, removes or repeats a few stretches of data.
+func edit(r *rand.Rand, data []byte, edits int) []byte {
+	data = bytes.Clone(data)
+	for range edits {
+		at := r.IntN(len(data) + 1)
+		end := min(at+r.IntN(20), len(data))
+		with := randomBytes(r, r.IntN(20), 256)
+		if from := r.IntN(len(data) + 1); r.IntN(4) == 0 {
+			with = bytes.Clone(data[from:min(from+r.IntN(100), len(data))])
+		}
+		data = slices.Replace(data, at, end, with...)
+	}
+	return data
+}
+
+func checkBlob(t *testing.T, blob pack.Blob, want []byte) {
+	t.Helper()
+	var scratch pack.Scratch
+	raw, pieces := scratch.ExpandPieces(blob)
+	if !bytes.Equal(raw, want) || strings.Join(pieces, "") != string(want) {
+		t.Fatalf("expanded %d bytes that differ from the %d packed", len(raw), len(want))
+	}
+	if !scratch.Equal(blob, want) || scratch.Equal(blob, append(bytes.Clone(want), 0)) ||
+		len(want) > 0 && scratch.Equal(blob, want[:len(want)-1]) {
+		t.Fatal("Equal disagrees with Expand")
+	}
+}
+
+func TestPackingThenExpandingIsTheIdentity(t *testing.T) {
+	for seed := range uint64(100) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			r := rand.New(rand.NewPCG(seed, 0))
+			var packer pack.Packer
+			// A small alphabet makes repetitive data, where chance matches abound.
+			inputs := [][]byte{nil, randomBytes(r, r.IntN(4000), 2), randomBytes(r, r.IntN(4000), 256)}
+			var blobs []pack.Blob
+			for i := range 60 {
+				if i >= len(inputs) {
+					inputs = append(inputs, edit(r, inputs[r.IntN(i)], r.IntN(1+r.IntN(30))))
+				}
+				given := bytes.Clone(inputs[i])
+				blobs = append(blobs, packer.Pack(given, r.Uint64N(6)))
+				clear(given)
+				if r.IntN(5) == 0 {
+					packer.Rest()
+				}
+			}
+			for i, blob := range blobs {
+				checkBlob(t, blob, inputs[i])
+			}
+		})
+	}
+}
+
+func FuzzPack(f *testing.F) {
+	text := []byte(strings.Repeat("containers: name, image, ports; ", 8))
+	f.Add(text, append([]byte("x"), text...), text[7:])
+	f.Fuzz(func(t *testing.T, root, head, sibling []byte) {
+		var packer pack.Packer
+		head = slices.Concat(root[:len(root)/2], head, root[len(root)/2:])
+		inputs := [][]byte{root, head, slices.Concat(head[len(head)/3:], sibling, head[:len(head)/3]), sibling}
+		var blobs []pack.Blob
+		for i, input := range inputs {
+			blobs = append(blobs, packer.Pack(input, uint64(min(i, 1))))
+		}
+		for i, blob := range blobs {
+			checkBlob(t, blob, inputs[i])
+		}
+	})
+}
+
+func TestNearCopiesCostTheirDifferences(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 0))
+	var (
+		packer pack.Packer
+		meter  pack.Meter
+		blobs  []pack.Blob
+		total  int
+	)
+	templates := [][]byte{randomBytes(r, 8000, 256), randomBytes(r, 8000, 256), randomBytes(r, 8000, 256)}
+	for family := range uint64(100) {
+		head := edit(r, templates[r.IntN(len(templates))], 30)
+		for range 10 {
+			blobs = append(blobs, packer.Pack(edit(r, head, 5), family))
+		}
+	}
+	for _, blob := range blobs {
+		total += meter.Add(blob)
+	}
+	if each := total / len(blobs); each > 250 {
+		t.Errorf("an 8000-byte object takes %d bytes, want at most 250", each)
+	}
+}
+
+func TestUnrelatedObjectsCostNoMoreThanTheirBytes(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 0))
+	var packer pack.Packer
+	for range 600 {
+		raw := randomBytes(r, 1000, 256)
+		if size := packer.Pack(raw, 0).Size(); size > len(raw) {
+			t.Fatalf("%d bytes were packed into %d", len(raw), size)
+		}
+	}
+}
+
+func TestBasesAreFreedWithTheirLastBlob(t *testing.T) {
+	liveHeap := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	r := rand.New(rand.NewPCG(1, 0))
+	packer := new(pack.Packer)
+	before := liveHeap()
+	const families, size = 200, 50_000
+	for family := range uint64(families) {
+		raw := randomBytes(r, size, 256)
+		blobs := []pack.Blob{packer.Pack(raw, family), packer.Pack(edit(r, raw, 2), family)}
+		runtime.KeepAlive(blobs)
+	}
+	packer.Rest()
+	if kept := liveHeap() - before; kept > families*size/50 {
+		t.Errorf("the packer keeps %d bytes after all its blobs are gone", kept)
+	}
+	runtime.KeepAlive(packer)
+}
