@@ -29,6 +29,8 @@ type Engine struct {
 	running map[*Table]struct{}
 	shares  map[Key]*share
 	closed  bool
+	holding bool
+	waiting []func()       // The shared tables that Hold keeps from running.
 	owned   sync.WaitGroup // The goroutines of shared tables.
 }
 
@@ -91,11 +93,35 @@ func (e *Engine) Acquire(key Key, spec Spec, origin Origin) (view View, release 
 		held = &share{table: e.NewTable(spec), stop: stop}
 		e.shares[key] = held
 		e.running[held.table] = struct{}{}
-		e.owned.Go(func() { held.table.Run(ctx, origin) })
+		if run := func() { held.table.Run(ctx, origin) }; e.holding {
+			e.waiting = append(e.waiting, run)
+		} else {
+			e.owned.Go(run)
+		}
 	}
 	held.holders++
 	view.Table = held.table
 	return view, sync.OnceFunc(func() { e.release(key, held) }), nil
+}
+
+// Hold keeps shared tables from running until start is called. They can be
+// acquired, indexed and subscribed to meanwhile.
+func (e *Engine) Hold() (start func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.holding = true
+	return func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.runWaiting()
+	}
+}
+
+func (e *Engine) runWaiting() {
+	for _, run := range e.waiting {
+		e.owned.Go(run)
+	}
+	e.holding, e.waiting = false, nil
 }
 
 func (e *Engine) findWhole(metadata Key) (Key, bool) {
@@ -126,6 +152,7 @@ func (e *Engine) Close() {
 		held.stop()
 	}
 	clear(e.shares)
+	e.runWaiting() // So that they end, with their subscriptions.
 	e.mu.Unlock()
 	e.owned.Wait()
 }

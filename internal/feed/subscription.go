@@ -18,6 +18,8 @@ type Options struct {
 	Log  logr.Logger
 	// Resync is the period at which the present state is repeated. Zero is never.
 	Resync time.Duration
+	// NamespaceResync replaces Resync for the objects of some namespaces.
+	NamespaceResync map[string]time.Duration
 	// BacklogLimit is in bytes. Zero is DefaultBacklogLimit.
 	BacklogLimit int64
 	// KeepDeletes reports each deleted object, however far behind the subscriber is.
@@ -58,12 +60,8 @@ func (s *Subscription) Run(ctx context.Context, deliver func(Change) bool) {
 		s.options.OnCaughtUp()
 	}
 
-	var resyncDue <-chan time.Time
-	if s.options.Resync > 0 {
-		ticker := time.NewTicker(s.options.Resync)
-		defer ticker.Stop()
-		resyncDue = ticker.C
-	}
+	schedule := newSchedule(&s.options)
+	defer schedule.stop()
 	for {
 		select {
 		case <-s.ended:
@@ -72,9 +70,9 @@ func (s *Subscription) Run(ctx context.Context, deliver func(Change) bool) {
 			if !s.drain(proceed) {
 				return
 			}
-		case <-resyncDue:
+		case <-schedule.due():
 			// Draining first keeps resyncs that outlast their period from starving changes.
-			if !s.drain(proceed) || !s.resync(proceed) {
+			if !s.drain(proceed) || !s.resync(proceed, schedule.take()) {
 				return
 			}
 		}
@@ -125,7 +123,7 @@ func (s *Subscription) drain(deliver func(Change) bool) bool {
 
 // resync repeats the objects whose present state the subscriber has already seen.
 // The others are about to be reported anyway.
-func (s *Subscription) resync(deliver func(Change) bool) bool {
+func (s *Subscription) resync(deliver func(Change) bool, isDue func(namespace string) bool) bool {
 	s.feed.mu.Lock()
 	s.mu.Lock()
 	snapshot, queued := s.feed.current, s.backlog.keys()
@@ -136,7 +134,7 @@ func (s *Subscription) resync(deliver func(Change) bool) bool {
 	}
 	start, count := time.Now(), 0
 	for e := range snapshot.All() {
-		if queued[e.Key()] {
+		if queued[e.Key()] || !isDue(e.Namespace()) {
 			continue
 		}
 		if count++; !deliver(Change{Kind: Resynced, Old: e, New: e}) {

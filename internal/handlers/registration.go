@@ -20,6 +20,8 @@ type Options struct {
 	Name   string
 	Log    logr.Logger
 	Resync time.Duration
+	// NamespaceResync replaces Resync for the objects of some namespaces.
+	NamespaceResync map[string]time.Duration
 }
 
 // A Registration is one handler's subscription. It implements client-go's
@@ -36,7 +38,7 @@ type Registration struct {
 func Register(view engine.View, handler cache.ResourceEventHandler, options Options) *Registration {
 	r := &Registration{view: view, handler: handler, options: options, synced: make(chan struct{}), done: make(chan struct{})}
 	r.subscription = view.Subscribe(feed.Options{
-		Name: options.Name, Log: options.Log, Resync: options.Resync,
+		Name: options.Name, Log: options.Log, Resync: options.Resync, NamespaceResync: options.NamespaceResync,
 		// controller-runtime's client waits to see each delete that it made.
 		KeepDeletes: true,
 		OnCaughtUp:  func() { close(r.synced) },
