@@ -1,0 +1,96 @@
+package informers
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/watchlist"
+
+	"github.com/kubestow/kubestow/health"
+	"github.com/kubestow/kubestow/internal/engine"
+	"github.com/kubestow/kubestow/internal/wire"
+)
+
+// An Informer is a SharedIndexInformer that reports on itself.
+type Informer interface {
+	cache.SharedIndexInformer
+	health.Reporter
+}
+
+// NewInformer returns an informer for the type of example, outside any factory.
+// [WithNamespace] and [WithTweakListOptions] say which objects it holds.
+//
+// The client is a generated clientset that has the type, real or fake, or the
+// *rest.RESTClient of its group and version. The Go type's name is taken for the
+// kind, and the server is asked for its resource.
+func NewInformer(client any, example runtime.Object, resync time.Duration, indexers cache.Indexers, options ...SharedInformerOption) (Informer, error) {
+	s, err := newSettings(options, (*settings).tryTweak)
+	if err != nil {
+		return nil, err
+	}
+	spec, origin, err := sourceOf(client, example)
+	if err != nil {
+		return nil, fmt.Errorf("kubestow: %w", err)
+	}
+	return s.newInformer(spec, resync, indexers, func() engine.Origin { return origin }), nil
+}
+
+func sourceOf(client any, example runtime.Object) (engine.Spec, engine.Origin, error) {
+	if err := checkExample(example); err != nil {
+		return engine.Spec{}, engine.Origin{}, err
+	}
+	if restClient, ok := client.(*rest.RESTClient); ok {
+		if restClient == nil {
+			return engine.Spec{}, engine.Origin{}, errors.New("the RESTClient is nil, as a fake's is: pass the clientset")
+		}
+		direct, err := wireClient(restClient)
+		return specOf(restClient, example), engine.Origin{Client: direct, Discover: true}, err
+	}
+	path, err := findClient(reflect.TypeOf(client), example)
+	if err != nil {
+		return engine.Spec{}, engine.Origin{}, err
+	}
+	spec, origin := path.source(client)
+	return spec, origin, nil
+}
+
+func checkExample(example runtime.Object) error {
+	if t := reflect.TypeOf(example); t == nil || t.Kind() != reflect.Pointer || t.Elem().Kind() != reflect.Struct {
+		return fmt.Errorf("the example must point to a struct, and is a %T", example)
+	}
+	return nil
+}
+
+func specOf(client *rest.RESTClient, example runtime.Object) engine.Spec {
+	return engine.Spec{Example: example, Kind: client.APIVersion().WithKind(reflect.TypeOf(example).Elem().Name())}
+}
+
+// NewSharedIndexInformer is client-go's function of that name. A ListerWatcher
+// gives Go values, so this saves no memory: prefer [NewInformer]. It panics on an
+// option that only the ListerWatcher could honour, such as a namespace.
+func NewSharedIndexInformer(source cache.ListerWatcher, example runtime.Object, resync time.Duration, indexers cache.Indexers, options ...SharedInformerOption) cache.SharedIndexInformer {
+	s := orPanic(newSettings(options, (*settings).checkForListerWatcher))
+	var spec engine.Spec
+	if checkExample(example) == nil { // As in client-go, without one any type will do.
+		spec.Example = example
+	}
+	return s.newInformer(spec, resync, indexers, func() engine.Origin {
+		return engine.Origin{
+			Values:   func(string) wire.ListerWatcher { return cache.ToListerWatcherWithContext(source) },
+			Unpacked: "a ListerWatcher gives only Go values; use informers.NewInformer",
+			Untimed:  watchlist.DoesClientNotSupportWatchListSemantics(source),
+		}
+	})
+}
+
+func (s *settings) checkForListerWatcher() error {
+	config := s.engine.Config()
+	return errors.Join(
+		refuseIf(s.namespace != "" || config.LimitsNamespaces(), "the namespaces are the ListerWatcher's to choose"),
+		refuseIf(config.Streaming || config.Gzip, "streaming lists and compression are the ListerWatcher's to choose"))
+}
