@@ -1,0 +1,137 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/kubestow/kubestow/e2e/bench/job"
+	"github.com/kubestow/kubestow/internal/usage"
+)
+
+func allRows(o options) []row {
+	return slices.Concat(
+		coreRows(o, "core", job.Native, job.NativeUnstructured),
+		peerRows(o),
+		listModeRows(o),
+		kindRows(o),
+		scaleRows(o),
+	)
+}
+
+// compare pairs two subjects on the main dataset.
+func (o options) compare(scenario job.Scenario, peer, ours job.Subject) pair {
+	return pair{trial{scenario, peer, job.ListMode{}, o.main}, trial{scenario, ours, o.listMode, o.main}}
+}
+
+func (p pair) on(dataset job.Dataset) pair {
+	p.peer.dataset, p.ours.dataset = dataset, dataset
+	return p
+}
+
+// first is the main dataset at another size.
+func (o options) first(count int) job.Dataset {
+	dataset := o.main
+	dataset.Count = count
+	return dataset
+}
+
+func (o options) generated(kind job.Kind, count int) job.Dataset {
+	return job.Dataset{Kind: kind, Count: count, Stowtest: o.main.Stowtest}
+}
+
+// coreRows are the bars that hold through every API.
+func coreRows(o options, name string, typed, unstructured job.Subject) []row {
+	sync := o.compare(job.Sync, job.ClientGo, typed)
+	dynamic := o.compare(job.Sync, job.ClientGoUnstructured, unstructured)
+	relist := o.compare(job.Relist, job.ClientGo, typed).ours
+	tenfold := pair{sync.on(o.first(o.tenfold)).ours, sync.on(o.first(10 * o.tenfold)).ours}
+	tenTimes := fmt.Sprintf("Ten times the objects, against our own at %s: ", usage.FormatCount(o.tenfold))
+	return group(name,
+		sync.row("Memory once synced", job.Memory, less(20)),
+		sync.row("Peak RSS growth while syncing", job.PeakRSS, less(8)),
+		sync.row("CPU to sync", job.SyncCPU, less(3)),
+		sync.row("Wall time to sync", job.SyncTime, less(2)),
+		dynamic.row("Unstructured: memory", job.Memory, less(40)),
+		dynamic.row("Unstructured: CPU to sync", job.SyncCPU, less(8)),
+		row{label: "Peak of a relist with 1% changed, against our own steady size",
+			peer: relist.read(job.Memory), ours: relist.read(job.RelistPeak), bar: atMost(1.5)},
+		sync.on(o.generated(job.Secrets, o.main.Count)).row("Secrets of 4 KiB of random bytes: memory", job.Memory, atMost(1)),
+		sync.on(o.first(10)).row("A kind with 10 objects: memory", job.Memory, atMost(1)),
+		tenfold.row(tenTimes+"memory", job.Memory, atMost(12)),
+		tenfold.row(tenTimes+"CPU", job.SyncCPU, atMost(12)),
+		tenfold.row(tenTimes+"wall time", job.SyncTime, atMost(12)),
+	)
+}
+
+// peerRows set the native API against what client-go's users can already do.
+func peerRows(o options) []row {
+	return group("tuned peers", slices.Concat(
+		syncRows("managedFields stripped", o.compare(job.Sync, job.ClientGoStripped, job.Native)),
+		syncRows("Built with fieldsv1string", o.compare(job.Sync, job.ClientGoFieldsString, job.Native)),
+	)...)
+}
+
+func syncRows(label string, p pair) []row {
+	return []row{
+		p.row(label+": memory", job.Memory, bar{}),
+		p.row(label+": peak RSS growth", job.PeakRSS, bar{}),
+		p.row(label+": CPU to sync", job.SyncCPU, bar{}),
+		p.row(label+": wall time to sync", job.SyncTime, bar{}),
+	}
+}
+
+// listModeRows set each other way to list against kubestow's default, as the peer.
+func listModeRows(o options) (rows []row) {
+	for _, other := range []struct {
+		label string
+		mode  job.ListMode
+	}{
+		{"Streaming", job.ListMode{Streaming: true}},
+		{"Pages of 500", job.ListMode{PageSize: 500}},
+		{"Unpaged", job.ListMode{PageSize: job.Unpaged}},
+		{"Gzip", job.ListMode{Gzip: true}},
+	} {
+		modes := o.compare(job.Sync, job.Native, job.Native)
+		modes.ours.listMode = other.mode
+		rows = append(rows, syncRows(other.label+", against our default", modes)[1:]...)
+	}
+	return group("list modes", rows...)
+}
+
+func kindRows(o options) (rows []row) {
+	if o.kinds == 0 {
+		return nil
+	}
+	typed := o.compare(job.Sync, job.ClientGo, job.Native)
+	custom := o.compare(job.Sync, job.ClientGoUnstructured, job.NativeUnstructured)
+	count, many := usage.FormatCount(o.kinds), min(o.kinds, 200)
+	return group("kinds", slices.Concat(
+		syncRows(count+" Nodes", typed.on(o.generated(job.Nodes, o.kinds))),
+		syncRows(count+" Secrets", typed.on(o.generated(job.Secrets, o.kinds))),
+		syncRows(count+" ConfigMaps", typed.on(o.generated(job.ConfigMaps, o.kinds))),
+		syncRows(count+" EndpointSlices", typed.on(o.generated(job.EndpointSlices, o.kinds))),
+		syncRows(count+" custom objects of 50 KiB", custom.on(o.generated(job.LargeCustom, o.kinds))),
+		syncRows(fmt.Sprintf("%d kinds of 5 objects", many), custom.on(o.generated(job.ManyKinds, many))),
+	)...)
+}
+
+func scaleRows(o options) (rows []row) {
+	for _, dataset := range o.scale {
+		churn := o.compare(job.Churn, job.ClientGo, job.Native).on(dataset)
+		label := usage.FormatCount(dataset.Count) + " pods"
+		if dataset.Stowtest {
+			label += " on stowtest"
+		}
+		for _, r := range append(syncRows(label+", for each", churn),
+			churn.row(label+", for each: memory after churn", job.MemoryAfter, bar{}),
+			churn.row(label+": Get during churn", job.RepeatedGet, bar{}),
+		) {
+			r.peer.perObject, r.ours.perObject = r.ours.figure != job.RepeatedGet, r.ours.figure != job.RepeatedGet
+			if dataset.Count > o.peerFits {
+				r.peer = reading{}
+			}
+			rows = append(rows, r)
+		}
+	}
+	return group("scale", rows...)
+}

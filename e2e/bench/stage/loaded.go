@@ -1,0 +1,156 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubestow/kubestow/e2e/bench/job"
+	"github.com/kubestow/kubestow/stowtest/workload"
+)
+
+const (
+	maxKeys      = 10_000
+	maxOriginals = 100_000
+	// selectiveLabel is how many objects the target's label should match.
+	selectiveLabel = 10
+)
+
+// loaded is a dataset on its server.
+type loaded struct {
+	server server
+	target job.Target
+	// originals are the pods that can be changed, in protobuf.
+	originals [][]byte
+	changed   map[int]bool
+}
+
+type label struct{ key, value string }
+
+func load(ctx context.Context, dataset job.Dataset) (*loaded, error) {
+	source, err := sourceOf(dataset)
+	if err != nil {
+		return nil, err
+	}
+	start := startReal
+	if dataset.Stowtest {
+		start = startStowtest
+	}
+	server, err := start(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l := &loaded{server: server, changed: map[int]bool{}, target: job.Target{Kubeconfig: server.kubeconfig(), Resources: source.resources}}
+	if err := l.fill(ctx, source); err != nil {
+		return nil, errors.Join(err, server.close())
+	}
+	return l, nil
+}
+
+func (l *loaded) fill(ctx context.Context, source source) error {
+	if err := l.server.install(ctx, source.custom); err != nil {
+		return err
+	}
+	labels := map[label]int{}
+	var sourceErr error
+	err := l.server.put(ctx, func(yield func(object) bool) {
+		for obj, err := range source.objects {
+			if err == nil && l.target.Objects < source.perKind {
+				err = l.note(obj, source.perKind, labels)
+			}
+			if sourceErr = err; err != nil || !yield(obj) {
+				return
+			}
+			l.target.Objects++
+		}
+	})
+	if len(labels) > 0 {
+		distance := func(l label) int { return max(labels[l]-selectiveLabel, selectiveLabel-labels[l]) }
+		best := slices.MinFunc(slices.Collect(maps.Keys(labels)), func(a, b label) int {
+			return cmp.Or(distance(a)-distance(b), cmp.Compare(a.key, b.key), cmp.Compare(a.value, b.value))
+		})
+		l.target.Label, l.target.Labelled = map[string]string{best.key: best.value}, labels[best]
+	}
+	return cmp.Or(sourceErr, err)
+}
+
+// note keeps what is needed later of the next object, which is one of total.
+func (l *loaded) note(obj object, total int, labels map[label]int) error {
+	isAmong := func(most int) bool { return l.target.Objects%((total+most-1)/most) == 0 }
+	for key, value := range obj.GetLabels() {
+		labels[label{key, value}]++
+	}
+	if isAmong(maxKeys) {
+		l.target.Keys = append(l.target.Keys, keyOf(obj))
+	}
+	if pod, ok := obj.(*corev1.Pod); ok && isAmong(maxOriginals) {
+		encoded, err := pod.Marshal()
+		l.originals = append(l.originals, encoded)
+		return err
+	}
+	return nil
+}
+
+// change makes the same updates whenever it is asked the same of a restored dataset.
+func (l *loaded) change(ctx context.Context, change job.Change) (last types.NamespacedName, err error) {
+	if change.Count < 1 || change.Count > len(l.originals) {
+		return last, fmt.Errorf("cannot change %d pods: %d are at hand", change.Count, len(l.originals))
+	}
+	churn := workload.NewChurn(uint64(seed + len(l.changed)))
+	var chosen []int
+	for i := range change.Count {
+		at := i * len(l.originals) / change.Count
+		for tries := 0; l.changed[at]; tries++ { // A second change could be no change at all.
+			if at = (at + 1) % len(l.originals); tries == len(l.originals) {
+				return last, errors.New("every pod has been changed")
+			}
+		}
+		chosen, l.changed[at] = append(chosen, at), true
+	}
+	edit := func(pod *corev1.Pod) *corev1.Pod {
+		time.Sleep(change.Pause)
+		last = keyOf(pod)
+		return churn.Change(pod)
+	}
+	// Writes run side by side, so the last is made apart to be the last.
+	if err := l.write(ctx, chosen[1:], edit); err != nil {
+		return last, err
+	}
+	err = l.write(ctx, chosen[:1], edit)
+	return last, err
+}
+
+func (l *loaded) restore(ctx context.Context) error {
+	if len(l.changed) == 0 {
+		return nil
+	}
+	err := l.write(ctx, slices.Sorted(maps.Keys(l.changed)), func(pod *corev1.Pod) *corev1.Pod { return pod })
+	if err == nil {
+		clear(l.changed)
+	}
+	return err
+}
+
+func (l *loaded) write(ctx context.Context, chosen []int, edit func(*corev1.Pod) *corev1.Pod) error {
+	var decodeErr error
+	err := l.server.put(ctx, func(yield func(object) bool) {
+		for _, at := range chosen {
+			pod := new(corev1.Pod)
+			if decodeErr = pod.Unmarshal(l.originals[at]); decodeErr != nil || !yield(edit(pod)) {
+				return
+			}
+		}
+	})
+	return cmp.Or(decodeErr, err)
+}
+
+func keyOf(obj object) types.NamespacedName {
+	return types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}

@@ -1,0 +1,92 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kubestow/kubestow/e2e/controlplane"
+	"github.com/kubestow/kubestow/stowtest"
+)
+
+type object = controlplane.Object
+
+// A server holds one dataset.
+type server interface {
+	kubeconfig() string
+	install(ctx context.Context, kinds []stowtest.CustomKind) error
+	put(ctx context.Context, objects iter.Seq[object]) error
+	close() error
+}
+
+type realServer struct{ plane *controlplane.ControlPlane }
+
+func startReal(ctx context.Context) (server, error) {
+	plane, err := controlplane.Start(ctx, controlplane.Options{EtcdFlags: []string{"--quota-backend-bytes=8589934592"}})
+	return realServer{plane}, err
+}
+
+func (s realServer) kubeconfig() string { return s.plane.Kubeconfig() }
+
+func (s realServer) close() error { return s.plane.Close() }
+
+func (s realServer) install(ctx context.Context, kinds []stowtest.CustomKind) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for _, kind := range kinds {
+		group.Go(func() error {
+			return s.plane.InstallCRD(ctx, controlplane.NewCRD(kind.GroupVersionKind(), kind.Plural))
+		})
+	}
+	return group.Wait()
+}
+
+func (s realServer) put(ctx context.Context, objects iter.Seq[object]) error {
+	return controlplane.Load(ctx, s.plane, objects)
+}
+
+type testServer struct {
+	server *stowtest.Server
+	dir    string
+}
+
+func startStowtest(context.Context) (server, error) {
+	dir, err := os.MkdirTemp("", "kubestow-bench-")
+	if err != nil {
+		return nil, err
+	}
+	s := testServer{stowtest.NewServer(), dir}
+	if err := s.server.WriteKubeconfig(s.kubeconfig()); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return s, nil
+}
+
+func (s testServer) kubeconfig() string { return filepath.Join(s.dir, "kubeconfig") }
+
+func (s testServer) close() error {
+	s.server.Close()
+	return os.RemoveAll(s.dir)
+}
+
+func (s testServer) install(_ context.Context, kinds []stowtest.CustomKind) error {
+	for _, kind := range kinds {
+		if err := s.server.Install(kind); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s testServer) put(ctx context.Context, objects iter.Seq[object]) error {
+	for obj := range objects {
+		if err := errors.Join(s.server.Put(obj), ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return nil
+}

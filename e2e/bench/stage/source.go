@@ -1,0 +1,79 @@
+package stage
+
+import (
+	"fmt"
+	"iter"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubestow/kubestow/e2e/bench/job"
+	"github.com/kubestow/kubestow/stowtest"
+	"github.com/kubestow/kubestow/stowtest/workload"
+)
+
+const (
+	seed            = 1
+	secretSize      = 4 << 10
+	largeCustomSize = 50 << 10
+	smallCustomSize = 2 << 10
+	objectsPerKind  = 5
+)
+
+// A source has the objects of a dataset, those of its first resource first.
+type source struct {
+	resources []schema.GroupVersionResource
+	custom    []stowtest.CustomKind
+	perKind   int
+	objects   iter.Seq2[object, error]
+}
+
+func sourceOf(dataset job.Dataset) (source, error) {
+	core, count := corev1.SchemeGroupVersion, dataset.Count
+	switch dataset.Kind {
+	case job.FromFile:
+		return fileSource(dataset.File, count)
+	case job.Pods:
+		return builtIn(core.WithResource("pods"), count, workload.Pods(seed, count)), nil
+	case job.Nodes:
+		return builtIn(core.WithResource("nodes"), count, workload.Nodes(seed, count)), nil
+	case job.Secrets:
+		return builtIn(core.WithResource("secrets"), count, workload.Secrets(seed, count, secretSize)), nil
+	case job.ConfigMaps:
+		return builtIn(core.WithResource("configmaps"), count, workload.ConfigMaps(seed, count)), nil
+	case job.EndpointSlices:
+		return builtIn(discoveryv1.SchemeGroupVersion.WithResource("endpointslices"), count, workload.EndpointSlices(seed, count)), nil
+	case job.LargeCustom:
+		return custom(1, count, largeCustomSize), nil
+	case job.ManyKinds:
+		return custom(count, objectsPerKind, smallCustomSize), nil
+	}
+	return source{}, fmt.Errorf("unknown dataset %q", dataset.Kind)
+}
+
+func builtIn[T object](resource schema.GroupVersionResource, count int, objects iter.Seq[T]) source {
+	return source{resources: []schema.GroupVersionResource{resource}, perKind: count, objects: func(yield func(object, error) bool) {
+		objects(func(obj T) bool { return yield(obj, nil) })
+	}}
+}
+
+func custom(kinds, perKind, size int) source {
+	s, widget := source{perKind: perKind}, workload.WidgetKind()
+	for i := range kinds {
+		name := fmt.Sprintf("Type%d%s", i, widget.Kind)
+		kind := stowtest.CustomKind{Group: widget.Group, Version: widget.Version, Kind: name, Plural: strings.ToLower(name) + "s"}
+		s.custom, s.resources = append(s.custom, kind), append(s.resources, kind.GroupVersionResource())
+	}
+	s.objects = func(yield func(object, error) bool) {
+		for i, kind := range s.custom {
+			for obj := range workload.Widgets(seed+uint64(i), perKind, size) {
+				if obj.SetKind(kind.Kind); !yield(obj, nil) {
+					return
+				}
+			}
+		}
+	}
+	return s
+}

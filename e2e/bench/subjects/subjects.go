@@ -1,0 +1,35 @@
+// Package subjects has the caches that the benchmark measures, each set up as its
+// documentation says, with its defaults.
+package subjects
+
+import (
+	"github.com/kubestow/kubestow"
+	"github.com/kubestow/kubestow/e2e/bench/job"
+	"github.com/kubestow/kubestow/e2e/bench/scenario"
+)
+
+// All returns the subjects that need no build tag.
+func All() map[job.Subject]scenario.Subject {
+	return map[job.Subject]scenario.Subject{
+		job.Native:               native,
+		job.NativeUnstructured:   nativeUnstructured,
+		job.ClientGo:             clientGo,
+		job.ClientGoStripped:     clientGoStripped,
+		job.ClientGoUnstructured: clientGoUnstructured,
+		job.Discard:              discard,
+		job.Unmarshal:            unmarshal,
+	}
+}
+
+func optionsFor(mode job.ListMode) (options []kubestow.Option) {
+	if mode.Streaming {
+		options = append(options, kubestow.WithStreamingLists())
+	}
+	if mode.Gzip {
+		options = append(options, kubestow.WithCompression())
+	}
+	if mode.PageSize != 0 {
+		options = append(options, kubestow.WithPageSize(max(0, mode.PageSize)))
+	}
+	return options
+}

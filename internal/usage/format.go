@@ -1,0 +1,40 @@
+package usage
+
+import (
+	"math"
+	"strconv"
+)
+
+// FormatBytes returns a size to three figures, such as "21.3 MiB".
+func FormatBytes(bytes float64) string { return scaled(bytes, 1024, "B", "KiB", "MiB", "GiB") }
+
+// FormatSeconds returns a time to three figures, such as "1.50 ms".
+func FormatSeconds(seconds float64) string { return scaled(seconds*1e9, 1000, "ns", "µs", "ms", "s") }
+
+func scaled(value, step float64, units ...string) string {
+	for len(units) > 1 && math.Abs(value) >= 999.5 {
+		value, units = value/step, units[1:]
+	}
+	return FormatNumber(value) + " " + units[0]
+}
+
+// FormatNumber returns a number to three figures, or all of those before its point.
+func FormatNumber(value float64) string {
+	decimals := 0
+	switch size := math.Abs(value); {
+	case size < 9.995:
+		decimals = 2
+	case size < 99.95:
+		decimals = 1
+	}
+	return strconv.FormatFloat(value, 'f', decimals, 64)
+}
+
+// FormatCount returns a count with commas, such as "10,000".
+func FormatCount(count int) string {
+	text := strconv.Itoa(count)
+	for at := len(text) - 3; at > 0 && text[at-1] != '-'; at -= 3 {
+		text = text[:at] + "," + text[at:]
+	}
+	return text
+}
