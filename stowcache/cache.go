@@ -1,0 +1,251 @@
+package stowcache
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubestow/kubestow/health"
+	"github.com/kubestow/kubestow/internal/engine"
+	"github.com/kubestow/kubestow/internal/wire"
+)
+
+// A packedCache is a cache.Cache with one of the engine's tables behind each informer.
+type packedCache struct {
+	scheme        *runtime.Scheme
+	kinds         kinds
+	rules         *rules
+	failOnMissing bool
+	onWatchError  toolscache.WatchErrorHandlerWithContext
+
+	engine          *engine.Engine
+	client          *wire.Client
+	ownsConnections bool
+	startTables     func()
+	deliveries      tasks
+	started         chan struct{}
+
+	mu        sync.RWMutex
+	informers map[informerKey]*informer
+}
+
+// Start runs the informers until ctx ends, and returns once they and their
+// handlers have. Reads then serve the last state, since a manager stops its caches
+// before its webhooks.
+func (c *packedCache) Start(ctx context.Context) error {
+	if !c.deliveries.start() {
+		return errors.New("informer already started")
+	}
+	c.startTables()
+	close(c.started)
+
+	<-ctx.Done()
+	c.engine.Close()
+	for _, i := range c.all() {
+		i.stop()
+	}
+	c.deliveries.wait()
+	if c.ownsConnections {
+		c.client.CloseIdleConnections()
+	}
+	return nil
+}
+
+// NeedLeaderElection lets a manager start the cache before it leads.
+func (c *packedCache) NeedLeaderElection() bool { return false }
+
+// Status implements health.Reporter.
+func (c *packedCache) Status() []health.Watch { return c.engine.Status() }
+
+// WaitForCacheSync waits for the start, and then for each informer.
+func (c *packedCache) WaitForCacheSync(ctx context.Context) bool {
+	if !isClosed(c.started) {
+		select {
+		case <-c.started:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	for _, i := range c.all() {
+		if !c.waitFor(ctx, i) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *packedCache) waitFor(ctx context.Context, i *informer) bool {
+	if !i.requested.Load() {
+		// Each controller waits here as it starts, so one stray read of a forbidden
+		// kind would stop them all. Its readers get the cause instead.
+		if cause := health.CauseOf(i.awaitSync(ctx)); ctx.Err() == nil && cause != health.Closed {
+			return true
+		}
+	}
+	select {
+	case <-i.view.Synced():
+	case <-i.stopped:
+	case <-ctx.Done():
+	}
+	return i.HasSynced() || c.lookUp(i.key) != i
+}
+
+// GetInformer implements cache.Informers.
+func (c *packedCache) GetInformer(ctx context.Context, object client.Object, options ...cache.InformerGetOption) (cache.Informer, error) {
+	key, err := keyOf(object, c.scheme)
+	if err != nil {
+		return nil, err
+	}
+	return c.getInformer(ctx, key, options)
+}
+
+// GetInformerForKind implements cache.Informers.
+func (c *packedCache) GetInformerForKind(ctx context.Context, kind schema.GroupVersionKind, options ...cache.InformerGetOption) (cache.Informer, error) {
+	object, err := c.scheme.New(kind)
+	if err != nil {
+		return nil, err
+	}
+	return c.getInformer(ctx, informerKey{kind, formOf(object)}, options)
+}
+
+func (c *packedCache) getInformer(ctx context.Context, key informerKey, options []cache.InformerGetOption) (cache.Informer, error) {
+	var settings cache.InformerGetOptions
+	for _, option := range options {
+		option(&settings)
+	}
+	i, err := c.ensure(key)
+	if err != nil {
+		return nil, err
+	}
+	if ptr.Deref(settings.BlockUntilSynced, true) && isClosed(c.started) {
+		if err := i.awaitSync(ctx); err != nil {
+			return nil, err
+		}
+	}
+	i.requested.Store(true)
+	return i, nil
+}
+
+// IndexField implements client.FieldIndexer.
+func (c *packedCache) IndexField(_ context.Context, object client.Object, field string, extract client.IndexerFunc) error {
+	key, err := keyOf(object, c.scheme)
+	if err != nil {
+		return err
+	}
+	i, err := c.ensure(key)
+	if err != nil {
+		return err
+	}
+	i.requested.Store(true)
+	return i.indexField(field, extract)
+}
+
+// RemoveInformer implements cache.Informers.
+func (c *packedCache) RemoveInformer(_ context.Context, object client.Object) error {
+	key, err := keyOf(object, c.scheme)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	i := c.informers[key]
+	delete(c.informers, key)
+	c.mu.Unlock()
+	if i != nil {
+		i.stop()
+		i.dropIndexes() // The table may live on, for another form.
+		i.release()
+	}
+	return nil
+}
+
+func (c *packedCache) lookUp(key informerKey) *informer {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.informers[key]
+}
+
+func (c *packedCache) all() []*informer {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Collect(maps.Values(c.informers))
+}
+
+func (c *packedCache) ensure(key informerKey) (*informer, error) {
+	if i := c.lookUp(key); i != nil {
+		return i, nil
+	}
+	mapping, err := c.kinds.find(key.kind)
+	if err != nil {
+		return nil, err
+	}
+	return c.open(key, mapping)
+}
+
+// open returns the informer for key, which it makes unless another caller just has.
+func (c *packedCache) open(key informerKey, mapping *meta.RESTMapping) (*informer, error) {
+	namespaced := mapping.Scope.Name() != meta.RESTScopeNameRoot
+	scope, err := c.rules.scopeOf(key.kind, namespaced)
+	if err != nil {
+		return nil, err
+	}
+	spec := engine.Spec{Name: engine.CallSite(), Kind: key.kind, Resource: mapping.Resource}
+	if spec.Example, spec.Stamp, err = key.example(c.scheme); err != nil {
+		return nil, err
+	}
+	// All forms of a kind have the same scope, so only a transform sets them apart.
+	share := engine.Key{Type: reflect.TypeOf(spec.Example), Kind: key.kind, Resource: mapping.Resource}
+	if scope.hasTransform() {
+		share.Transform = "cache.Options"
+	}
+	origin := engine.Origin{Client: c.client, ClusterScoped: !namespaced, Parts: scope.parts(), OnError: c.errorHandler(&spec)}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if i := c.informers[key]; i != nil {
+		return i, nil
+	}
+	view, release, err := c.engine.Acquire(share, spec, origin)
+	if err != nil {
+		return nil, err
+	}
+	_, hasRest := scope[cache.AllNamespaces]
+	i := &informer{
+		key: key, objectType: share.Type, namespaced: namespaced, scope: scope, resyncs: scope.resyncs(),
+		selectsAll: hasRest && !c.engine.Config().LimitsNamespaces(),
+		view:       view, release: release, log: *c.engine.Config().Log, deliveries: &c.deliveries, stopped: make(chan struct{}),
+	}
+	c.informers[key] = i
+	return i, nil
+}
+
+func (c *packedCache) errorHandler(spec *engine.Spec) func(context.Context, *health.Error) {
+	if c.onWatchError == nil {
+		return nil
+	}
+	// Handlers ask the reflector for its name and type. This one never runs.
+	idle := toolscache.NewReflectorWithOptions(&toolscache.ListWatch{}, spec.Example, nil, toolscache.ReflectorOptions{Name: spec.Name})
+	return func(ctx context.Context, err *health.Error) {
+		c.onWatchError(logr.NewContext(ctx, *c.engine.Config().Log), idle, err)
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,109 @@
+package stowcache
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubestow/kubestow"
+	"github.com/kubestow/kubestow/health"
+	"github.com/kubestow/kubestow/internal/engine"
+)
+
+const whyUnpacked = "cache.Options.NewInformer is set, and its informers hold the objects"
+
+// A customCache honours Options.NewInformer. Those informers do all that the engine
+// would, so it is upstream's cache, and adds only the report that nothing is saved.
+type customCache struct {
+	cache.Cache
+	scheme *runtime.Scheme
+
+	mu        sync.Mutex
+	informers []customInformer
+}
+
+type customInformer struct {
+	toolscache.SharedIndexInformer
+	key   informerKey
+	watch health.Watch // The fields that never change.
+}
+
+func newCustomCache(config *rest.Config, options cache.Options, settings engine.Config) (cache.Cache, error) {
+	log := settings.Log.WithName("kubestow")
+	settings.Log, settings.Scheme = nil, nil
+	if defaults, err := engine.NewConfig[kubestow.Option](nil); err != nil || !reflect.DeepEqual(settings, defaults) {
+		return nil, errors.New("of kubestow's own options, only WithLogger can apply to the informers of Options.NewInformer")
+	}
+	c := &customCache{scheme: options.Scheme}
+	construct := options.NewInformer
+	options.NewInformer = func(source toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+		made := construct(source, example, resync, indexers)
+		log.Info("Objects are held unpacked, which saves no memory", "resource", c.remember(made, example, options.Mapper), "reason", whyUnpacked)
+		return made
+	}
+	var err error
+	if c.Cache, err = cache.New(config, options); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *customCache) remember(made toolscache.SharedIndexInformer, example runtime.Object, mapper meta.RESTMapper) (resource string) {
+	key, _ := keyOf(example, c.scheme) // Upstream has just found it.
+	if mapping, err := mapper.RESTMapping(key.kind.GroupKind(), key.kind.Version); err == nil {
+		resource = mapping.Resource.GroupResource().String()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.informers = append(c.informers, customInformer{made, key, health.Watch{
+		Name: engine.CallSite(), Resource: resource, Type: reflect.TypeOf(example).Elem().String(), Unpacked: whyUnpacked,
+		Measure: func() health.Memory { return health.Memory{} },
+	}})
+	return resource
+}
+
+// RemoveInformer implements cache.Informers.
+func (c *customCache) RemoveInformer(ctx context.Context, object client.Object) error {
+	key, err := keyOf(object, c.scheme)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	c.informers = slices.DeleteFunc(c.informers, func(i customInformer) bool { return i.key == key })
+	c.mu.Unlock()
+	return c.Cache.RemoveInformer(ctx, object)
+}
+
+// NeedLeaderElection lets a manager start the cache before it leads.
+func (c *customCache) NeedLeaderElection() bool { return false }
+
+// Status implements health.Reporter, as far as an informer's interface tells.
+func (c *customCache) Status() []health.Watch {
+	c.mu.Lock()
+	informers := slices.Clone(c.informers)
+	c.mu.Unlock()
+	var watches []health.Watch
+	for _, i := range informers {
+		if i.IsStopped() {
+			continue
+		}
+		i.watch.State, i.watch.Objects = health.Syncing, len(i.GetIndexer().ListKeys())
+		if i.HasSynced() {
+			i.watch.State = health.Current
+		}
+		watches = append(watches, i.watch)
+	}
+	slices.SortStableFunc(watches, func(a, b health.Watch) int { return cmp.Compare(a.Resource, b.Resource) })
+	return watches
+}

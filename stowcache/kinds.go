@@ -1,0 +1,136 @@
+package stowcache
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+
+	"github.com/kubestow/kubestow/internal/mirror"
+)
+
+// A form is one of the three ways to hold a kind. Each has its own informer.
+type form uint8
+
+const (
+	typedForm form = iota
+	unstructuredForm
+	metadataForm
+)
+
+type informerKey struct {
+	kind schema.GroupVersionKind
+	form form
+}
+
+func formOf(object runtime.Object) form {
+	switch object.(type) {
+	case runtime.Unstructured:
+		return unstructuredForm
+	case *metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList:
+		return metadataForm
+	default:
+		return typedForm
+	}
+}
+
+func keyOf(object runtime.Object, scheme *runtime.Scheme) (informerKey, error) {
+	kind, err := apiutil.GVKForObject(object, scheme)
+	return informerKey{kind, formOf(object)}, err
+}
+
+func keyOfItems(list runtime.Object, scheme *runtime.Scheme) (informerKey, error) {
+	key, err := keyOf(list, scheme)
+	key.kind.Kind = strings.TrimSuffix(key.kind.Kind, "List")
+	return key, err
+}
+
+// example returns an empty object, and the kind that decoded ones carry.
+func (k informerKey) example(scheme *runtime.Scheme) (runtime.Object, schema.GroupVersionKind, error) {
+	switch k.form {
+	case unstructuredForm:
+		return &unstructured.Unstructured{}, k.kind, nil
+	case metadataForm:
+		return &metav1.PartialObjectMetadata{}, k.kind, nil
+	default:
+		object, err := scheme.New(k.kind)
+		return object, schema.GroupVersionKind{}, err
+	}
+}
+
+const (
+	// missingGrace is how long reads wait for a kind, whose CRD may be on its way.
+	missingGrace = 3 * time.Second
+	// maxMissing bounds the kinds that are remembered as missing.
+	maxMissing = 1024
+)
+
+// kinds finds the resource of a kind.
+type kinds struct {
+	mapper meta.RESTMapper
+
+	mu        sync.Mutex
+	graceEnds map[schema.GroupVersionKind]time.Time
+}
+
+// find asks once. A missing kind is a bare *meta.NoKindMatchError, which programs
+// look for to tell that an optional CRD is absent.
+func (k *kinds) find(kind schema.GroupVersionKind) (*meta.RESTMapping, error) {
+	mapping, err := k.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	switch {
+	case err == nil:
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		delete(k.graceEnds, kind)
+		return mapping, nil
+	case meta.IsNoMatchError(err):
+		return nil, &meta.NoKindMatchError{GroupKind: kind.GroupKind(), SearchedVersions: []string{kind.Version}}
+	default:
+		return nil, describe(kind, err)
+	}
+}
+
+// await is find for reads. Only those within missingGrace of the first one wait,
+// so a program that looks for an optional kind in each reconcile is not slowed.
+func (k *kinds) await(ctx context.Context, kind schema.GroupVersionKind) (*meta.RESTMapping, error) {
+	var backoff mirror.Backoff
+	for {
+		mapping, err := k.find(kind)
+		if _, missing := errors.AsType[*meta.NoKindMatchError](err); !missing {
+			return mapping, err
+		}
+		graceEnd := k.graceEnd(kind)
+		if ctx.Err() != nil || !time.Now().Before(graceEnd) {
+			return nil, describe(kind, err)
+		}
+		patient, cancel := context.WithDeadline(ctx, graceEnd)
+		backoff.WaitJittered(patient)
+		cancel()
+	}
+}
+
+func (k *kinds) graceEnd(kind schema.GroupVersionKind) time.Time {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if _, known := k.graceEnds[kind]; !known {
+		if k.graceEnds == nil || len(k.graceEnds) == maxMissing {
+			k.graceEnds = map[schema.GroupVersionKind]time.Time{}
+		}
+		k.graceEnds[kind] = time.Now().Add(missingGrace)
+	}
+	return k.graceEnds[kind]
+}
+
+// describe gives a failure of discovery its cause.
+func describe(kind schema.GroupVersionKind, err error) error {
+	resource, _ := meta.UnsafeGuessKindToResource(kind)
+	return mirror.NewMonitor(mirror.Reporting{Resource: resource}).Describe("list", err)
+}

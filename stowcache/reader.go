@@ -1,0 +1,197 @@
+package stowcache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubestow/kubestow/health"
+	"github.com/kubestow/kubestow/internal/table"
+)
+
+// noContinue is what upstream puts in each list, so that a caller who pages fails
+// rather than take a limited list for the whole.
+const noContinue = "continue-not-supported"
+
+// Get implements client.Reader.
+func (c *packedCache) Get(ctx context.Context, name client.ObjectKey, out client.Object, options ...client.GetOption) error {
+	key, err := keyOf(out, c.scheme)
+	if err != nil {
+		return err
+	}
+	i, err := c.informerToRead(ctx, key)
+	if err != nil {
+		return err
+	}
+	var request client.GetOptions
+	if len(options) > 0 {
+		request = *new(client.GetOptions).ApplyOptions(options) // Only then is it allocated.
+	}
+	e, err := i.get(ctx, name, request.DisableReadYourWritesConsistency)
+	if err != nil {
+		return err
+	}
+	if e == nil {
+		return apierrors.NewNotFound(schema.GroupResource{Group: key.kind.Group, Resource: key.kind.Kind}, name.Name)
+	}
+	return i.read(e, out, ptr.Deref(request.UnsafeDisableDeepCopy, false))
+}
+
+// List implements client.Reader.
+func (c *packedCache) List(ctx context.Context, out client.ObjectList, options ...client.ListOption) error {
+	key, err := keyOfItems(out, c.scheme)
+	if err != nil {
+		return err
+	}
+	i, err := c.informerToRead(ctx, key)
+	if err != nil {
+		return err
+	}
+	request := new(client.ListOptions).ApplyOptions(options)
+	if request.Continue != "" {
+		return errors.New("continue list option is not supported by the cache")
+	}
+	entries, err := i.find(ctx, request)
+	if err != nil {
+		return err
+	}
+	if err := i.fill(out, entries, ptr.Deref(request.UnsafeDisableDeepCopy, false)); err != nil {
+		return err
+	}
+	out.SetContinue(noContinue)
+	return nil
+}
+
+func (c *packedCache) informerToRead(ctx context.Context, key informerKey) (*informer, error) {
+	i := c.lookUp(key)
+	if i == nil {
+		if c.failOnMissing {
+			return nil, &cache.ErrResourceNotCached{GVK: key.kind}
+		}
+		mapping, err := c.kinds.await(ctx, key.kind)
+		if err != nil {
+			return nil, err
+		}
+		if i, err = c.open(key, mapping); err != nil {
+			return nil, err
+		}
+	}
+	if !isClosed(c.started) {
+		return nil, &cache.ErrCacheNotStarted{}
+	}
+	return i, nil
+}
+
+// get returns nil for an object that is absent.
+func (i *informer) get(ctx context.Context, name client.ObjectKey, skipWrites bool) (*table.Entry, error) {
+	if !i.namespaced {
+		name.Namespace = ""
+	}
+	state, err := i.await(ctx, name.Namespace, skipWrites)
+	if err == nil && i.namespaced && name.Namespace == "" {
+		err = &health.Error{Cause: health.NotHeld, Resource: state.Resource()}
+	}
+	if err != nil {
+		return nil, i.readError("get", name.String(), err)
+	}
+	return state.GetLatest(name.Namespace, table.Key(name.Namespace, name.Name))
+}
+
+func (i *informer) find(ctx context.Context, request *client.ListOptions) ([]*table.Entry, error) {
+	state, err := i.await(ctx, request.Namespace, request.DisableReadYourWritesConsistency)
+	if err != nil {
+		return nil, i.readError("list", request.Namespace, err)
+	}
+	query := table.Query{Namespace: request.Namespace, Labels: request.LabelSelector}
+	if request.FieldSelector != nil {
+		if query.Indexed, err = i.matchFields(request.FieldSelector, request.Namespace, state.Rows); err != nil {
+			return nil, err
+		}
+	}
+	found, err := state.Find(query, false)
+	if err != nil {
+		return nil, err
+	}
+	var entries []*table.Entry
+	if query.IsEverything() && (request.Limit <= 0 || request.Limit >= int64(state.Rows.Len())) {
+		i.view.CountFullList()
+		entries = make([]*table.Entry, 0, state.Rows.Len())
+	}
+	for e := range found {
+		if entries = append(entries, e); int64(len(entries)) == request.Limit {
+			break
+		}
+	}
+	return entries, nil
+}
+
+// readError words a namespace that is not held as upstream does. It returns nil
+// for one that a selector leaves out, where objects count as absent.
+func (i *informer) readError(verb, subject string, err error) error {
+	switch {
+	case health.CauseOf(err) != health.NotHeld:
+		return err
+	case i.selectsAll:
+		return nil
+	default:
+		return fmt.Errorf("unable to %s: %s because of unknown namespace for the cache: %w", verb, subject, err)
+	}
+}
+
+// read overwrites out with an entry's object.
+func (i *informer) read(e *table.Entry, out runtime.Object, shared bool) error {
+	if !shared && !i.scope.sharesObjects(e.Namespace()) {
+		if err := i.view.ReadCopy(e, out); err != nil {
+			return err
+		}
+		out.GetObjectKind().SetGroupVersionKind(i.key.kind)
+		return nil
+	}
+	held := reflect.ValueOf(i.view.Read(e))
+	if held.Type() != reflect.TypeOf(out) {
+		return fmt.Errorf("cache had type %s, but %T was asked for", held.Type(), out)
+	}
+	reflect.ValueOf(out).Elem().Set(held.Elem())
+	return nil
+}
+
+// fill replaces the items of a list, and leaves it alone if that fails.
+func (i *informer) fill(list client.ObjectList, entries []*table.Entry, shared bool) error {
+	pointer, err := meta.GetItemsPtr(list)
+	if err != nil {
+		return err
+	}
+	field := reflect.ValueOf(pointer).Elem()
+	if field.Type().Elem() != i.objectType.Elem() {
+		return i.fillIndirect(list, entries, shared)
+	}
+	items := reflect.MakeSlice(field.Type(), len(entries), len(entries))
+	for n, e := range entries {
+		if err := i.read(e, items.Index(n).Addr().Interface().(runtime.Object), shared); err != nil {
+			return err
+		}
+	}
+	field.Set(items)
+	return nil
+}
+
+// fillIndirect is fill for a list of pointers or interfaces.
+func (i *informer) fillIndirect(list client.ObjectList, entries []*table.Entry, shared bool) error {
+	objects := make([]runtime.Object, len(entries))
+	for n, e := range entries {
+		objects[n] = reflect.New(i.objectType.Elem()).Interface().(runtime.Object)
+		if err := i.read(e, objects[n], shared); err != nil {
+			return err
+		}
+	}
+	return meta.SetList(list, objects)
+}
