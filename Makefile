@@ -6,10 +6,10 @@ FUZZTIME ?= 5s
 # so that a failed installation stops the line.
 WITH_CONTROL_PLANE := set -e; KUBEBUILDER_ASSETS=$$(hack/install-control-plane.sh); export KUBEBUILDER_ASSETS;
 
-.PHONY: help test build vet lint cross fuzz bench tidy
+.PHONY: help test build vet lint cross fuzz bench conformance soak tidy
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-6s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 test: ## Run every test under -race, installing a control plane where it is missing
 	$(WITH_CONTROL_PLANE) for module in $(MODULES); do go -C $$module test -race -timeout 30m ./...; done
@@ -31,6 +31,12 @@ fuzz: ## Run each fuzz target for FUZZTIME
 
 bench: ## Measure kubestow beside client-go on a real control plane; flags go in ARGS
 	$(WITH_CONTROL_PLANE) go -C e2e run ./bench $(ARGS)
+
+conformance: ## Run client-go's and controller-runtime's own test suites on the adapters
+	$(WITH_CONTROL_PLANE) go -C e2e run ./conformance $(ARGS)
+
+soak: ## Churn a real control plane with faults for 10 minutes, and check that memory stays flat
+	$(WITH_CONTROL_PLANE) go -C e2e run ./soak $(ARGS)
 
 tidy: ## Tidy each go.mod
 	set -e; for module in $(MODULES) hack/etcd; do go -C $$module mod tidy; done

@@ -340,8 +340,8 @@ func TestGentleness(t *testing.T) {
 					w.Errorf("retried after %s", gap)
 				}
 			}
-			if len(watches) != 7 || w.requests("list") != 1 || mirror.Status().State != health.Current {
-				w.Errorf("%d watches and %d lists, state %s", len(watches), w.requests("list"), mirror.Status().State)
+			if len(watches) != 7 || len(mirror.Status().Relists) > 0 || mirror.Status().State != health.Current {
+				w.Errorf("%d watches, then %+v", len(watches), mirror.Status())
 			}
 		})
 	})
@@ -383,9 +383,48 @@ func TestGentleness(t *testing.T) {
 			w.wait(10 * time.Minute)
 			w.expectServersPods(mirror)
 			w.expectCause(mirror.Status().LastError, health.Forbidden)
-			if lists := w.requests("list"); lists > 21 || mirror.Status().State != health.Stale {
+			if lists := mirror.Status().Relists[health.RelistNoWatch]; lists > 20 || mirror.Status().State != health.Stale {
 				w.Errorf("%d lists in 10 minutes, state %s", lists, mirror.Status().State)
 			}
 		})
+	})
+}
+
+func TestARestoreDuringABackOffIsNoticed(t *testing.T) {
+	run(t, func(w *world) {
+		backup := w.server.Backup()
+		w.put(pod("a/lost", "1"), pod("a/lost", "2"))
+		mirror := watch[corev1.Pod](w, w.cache())
+		heal := w.server.Inject(stowtest.Match{Verb: "watch"}, stowtest.Status(500))
+		w.server.CloseWatches(stowtest.Match{})
+		w.wait(2 * time.Second)
+		heal()
+		w.server.Restore(backup)
+		w.wait(20 * time.Second)
+		w.put(pod("a/x", "1"), pod("a/y", "1"), pod("a/z", "1"))
+		w.wait(time.Second)
+		w.expectServersPods(mirror)
+	})
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func TestBehindAProxyThatCannotStreamItPollsAndSaysSo(t *testing.T) {
+	run(t, func(w *world) {
+		w.config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+			return roundTripper(func(r *http.Request) (*http.Response, error) {
+				if !r.URL.Query().Has("watch") {
+					return next.RoundTrip(r)
+				}
+				return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: http.NoBody}, nil
+			})
+		})
+		mirror := watch[corev1.Pod](w, w.cache())
+		w.put(pod("a/x", "1"))
+		w.wait(time.Minute)
+		w.expectServersPods(mirror)
+		w.expectCause(mirror.Status().LastError, health.BadResponse)
 	})
 }

@@ -141,3 +141,21 @@ func TestASnapshotCanBeAskedToBeNew(t *testing.T) {
 		}
 	})
 }
+
+func TestADeleteIsNotMistakenForAnEarlierExitFromTheSelector(t *testing.T) {
+	run(t, func(w *world) {
+		w.put(pod("a/x", "ours"))
+		w.config = kubestow.TrackWrites(w.config)
+		mirror := watch[corev1.Pod](w, w.cache(), kubestow.MatchingLabels(labels.Set{"state": "ours"}.AsSelector()))
+		w.server.Inject(stowtest.Match{}, stowtest.DelayEvents(time.Second))
+		w.put(pod("a/x", "theirs"))
+		w.wait(300 * time.Millisecond)
+		w.put(pod("a/x", "ours"))
+		w.wait(600 * time.Millisecond)
+		w.check(w.client().CoreV1().Pods("a").Delete(w.Context(), "x", metav1.DeleteOptions{}))
+		for range 10 {
+			w.expect(keys(w, snapshot(w, mirror)))
+			w.wait(100 * time.Millisecond)
+		}
+	})
+}

@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
-	"github.com/kubestow/kubestow/internal/table"
 	"github.com/kubestow/kubestow/internal/wire"
 )
 
@@ -145,23 +144,4 @@ func (t *Table) Exists(ctx context.Context, namespace, name string) (bool, error
 		err = s.mirror.Describe("list", err)
 	}
 	return exists, err
-}
-
-// The methods below make a source a writes.Observer.
-
-func (s *source) Attached() { s.table.tracksWrites.Store(true) }
-
-func (s *source) Covers(namespace string) bool { return namespace == "" || s.part.covers(namespace) }
-
-func (s *source) HeldUID(namespace, name string) string {
-	if e := s.table.Current().Rows.Get(table.Key(namespace, name)); e != nil {
-		return s.table.UID(e)
-	}
-	return ""
-}
-
-func (s *source) Expect(version string) { s.mirror.Expect(version) }
-
-func (s *source) ExpectGone(namespace, name, uid string) {
-	s.mirror.ExpectSign(func() bool { return s.HeldUID(namespace, name) != uid })
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kubestow/kubestow/health"
+	"github.com/kubestow/kubestow/internal/mirror"
 	"github.com/kubestow/kubestow/internal/table"
 )
 
@@ -68,13 +69,20 @@ func (t *Table) noteUnreadable(err error) {
 	}
 }
 
-// Version returns the resource version that the table has reached. With several
-// sources it is that of the first.
+// Version returns the resource version that every source has reached, or "" while
+// one has not listed.
 func (t *Table) Version() string {
-	if standings := t.Current().coverage.standings; len(standings) > 0 {
-		return standings[0].mirror.Version()
+	lowest := ""
+	for _, s := range t.Current().coverage.standings {
+		version := s.mirror.Version()
+		if version == "" {
+			return ""
+		}
+		if lowest == "" || mirror.IsBefore(version, lowest) {
+			lowest = version
+		}
 	}
-	return ""
+	return lowest
 }
 
 // Status describes the table.

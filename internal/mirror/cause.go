@@ -97,8 +97,8 @@ func isTooLarge(err error) bool {
 		apierrors.IsTimeout(err) && strings.Contains(err.Error(), "Too large resource version")
 }
 
-// isBefore reports whether both versions can be ordered, and a comes first.
-func isBefore(a, b string) bool {
+// IsBefore reports whether both versions can be ordered, and a comes first.
+func IsBefore(a, b string) bool {
 	order, err := resourceversion.CompareResourceVersion(a, b)
 	return err == nil && order < 0
 }

@@ -36,7 +36,7 @@ func (m *Mirror) Expect(version string) {
 		p.owed.unknown = true
 	case p.has(version):
 		return
-	case p.owed.version == "" || isBefore(p.owed.version, version):
+	case p.owed.version == "" || IsBefore(p.owed.version, version):
 		p.owed.version = version
 	}
 	p.owed.writes++

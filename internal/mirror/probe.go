@@ -26,7 +26,7 @@ func (m *Mirror) probe(ctx context.Context) state {
 			return probing
 		}
 		return m.relist(health.RelistOutage)
-	case isBefore(theirs, ours):
+	case IsBefore(theirs, ours):
 		return m.relist(health.RelistRewound)
 	case theirs == ours:
 		m.confirmedAt(start)

@@ -39,7 +39,7 @@ func (p *progress) reached(version string) bool {
 }
 
 func (p *progress) has(version string) bool {
-	return p.trusted && (p.version == version || isBefore(version, p.version))
+	return p.trusted && (p.version == version || IsBefore(version, p.version))
 }
 
 func (p *progress) advance(version string) {
@@ -131,7 +131,7 @@ func (p *progress) hurry(version string) {
 	case p.has(version):
 	case !isComparable(version) || !isComparable(p.version):
 		p.relist = health.RelistFreshness
-	case p.target == "" || isBefore(p.target, version):
+	case p.target == "" || IsBefore(p.target, version):
 		p.target = version
 	}
 	p.interruptIfAsked()

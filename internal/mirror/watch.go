@@ -31,6 +31,7 @@ const (
 
 var (
 	errMute        = &timeoutError{"the watch stayed open but silent past its time-out"}
+	errEndsAtOnce  = &wire.ResponseError{Err: errors.New("each watch ends as soon as it opens")}
 	errRewound     = errors.New("the watch went back in time")
 	errInterrupted = errors.New("the watch was interrupted")
 )
@@ -144,6 +145,9 @@ func (m *Mirror) follow(ctx context.Context, w *openWatch) state {
 			m.confirmed()
 		}
 		return next
+	case errors.Is(err, io.EOF) && m.watchBackoff.IsLong():
+		m.fail(ctx, "watch", errEndsAtOnce, &m.watchBackoff)
+		return m.orPoll()
 	case errors.Is(err, io.EOF):
 		m.watchBackoff.Wait(ctx, nil)
 		return probing
@@ -154,7 +158,7 @@ func (m *Mirror) follow(ctx context.Context, w *openWatch) state {
 	if m.badWatches++; m.badWatches >= 2 && classify(err) == health.BadResponse && !errors.Is(err, wire.ErrTruncated) {
 		return m.relist(health.RelistNoWatch) // Resuming would meet the same event again.
 	}
-	return m.orPoll(probing)
+	return m.orPoll()
 }
 
 // givesUpOnTarget reports whether a hurried watch has shown that no watch will
@@ -179,7 +183,7 @@ func (m *Mirror) applyEvents(w *openWatch) error {
 			return err
 		}
 		version := string(event.Version)
-		if ordered && isBefore(version, m.Version()) {
+		if ordered && IsBefore(version, m.Version()) {
 			if event.Type == watch.Bookmark {
 				continue // From a server that lags.
 			}
@@ -208,20 +212,21 @@ func (m *Mirror) afterRefusal(ctx context.Context, err error) state {
 	}
 	switch m.fail(ctx, "watch", err, &m.watchBackoff) {
 	case health.Throttled:
-		return watching
+		return probing
 	case health.Unreachable:
 		m.watchBackoff.WaitJittered(ctx)
 		return m.relist(health.RelistOutage)
 	case health.KindNotServed:
 		return m.relist(health.RelistOutage)
 	default:
-		return m.orPoll(watching)
+		return m.orPoll()
 	}
 }
 
-func (m *Mirror) orPoll(next state) state {
+// orPoll resumes after a failed watch, or lists if watches keep failing.
+func (m *Mirror) orPoll() state {
 	if m.watchBackoff.IsLong() && time.Since(m.listedAt) >= pollPeriod {
 		return m.relist(health.RelistNoWatch)
 	}
-	return next
+	return probing
 }
