@@ -42,7 +42,7 @@ func (m *Mirror[T]) AddIndex(index *Index[T]) {
 	if _, ok := m.indexes.Load(index); ok || m.lifetime.Err() != nil {
 		return
 	}
-	stored := &table.Index{Values: func(e *table.Entry) []string { return index.values(as[T](m.view.Peek(e))) }}
+	stored := m.view.NewIndex(index.name, func(object any) []string { return index.values(as[T](object)) })
 	m.view.AddIndex(stored)
 	m.indexes.Store(index, stored)
 }

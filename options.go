@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/internal/engine"
 )
 
@@ -116,6 +117,21 @@ func WithNamespaceSelector(selector labels.Selector) Option {
 	return func(c *engine.Config) error {
 		c.NamespaceSelector = selector
 		return checkSelector("WithNamespaceSelector", selector)
+	}
+}
+
+// WithMutationDetector checks that nobody changes a shared object, and calls report
+// for each that is changed. If report is nil, it panics. Setting the environment
+// variable KUBE_CACHE_MUTATION_DETECTOR to true does the same.
+//
+// An object is checked when its handler returns, about once a second while it is
+// in use, and when the watch stops. That is slow, and meant for tests.
+func WithMutationDetector(report func(*health.Mutation)) Option {
+	return func(c *engine.Config) error {
+		if c.OnMutation = report; report == nil {
+			c.OnMutation = engine.PanicOnMutation
+		}
+		return nil
 	}
 }
 

@@ -2,6 +2,7 @@ package kubestow_test
 
 import (
 	"fmt"
+	"path"
 	"runtime"
 	"strings"
 	"testing"
@@ -44,8 +45,8 @@ func TestEqualWatchesShareOneOnTheServer(t *testing.T) {
 }
 
 func nextLine() string {
-	_, _, line, _ := runtime.Caller(1)
-	return fmt.Sprint("/watch_test.go:", line+1)
+	_, file, line, _ := runtime.Caller(1)
+	return fmt.Sprint("/", path.Base(file), ":", line+1)
 }
 
 func TestAWatchIsNamedAfterTheLineThatAskedForIt(t *testing.T) {

@@ -3,11 +3,14 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"os"
+	"strconv"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/internal/feed"
 )
 
@@ -24,6 +27,8 @@ type Config struct {
 	BacklogLimit   int64
 	DecodedLimit   int64 // Negative for none.
 	SkipUnreadable bool
+	// OnMutation turns the mutation detector on.
+	OnMutation func(*health.Mutation)
 
 	// At most one of these limits the namespaces of watches that name none.
 	Namespaces        *NamespaceSet
@@ -37,6 +42,10 @@ func NewConfig[Option ~func(*Config) error](options []Option) (Config, error) {
 		ConcurrentLists: 8,
 		BacklogLimit:    feed.DefaultBacklogLimit,
 		DecodedLimit:    -1,
+	}
+	// client-go's own switch, with its reading of the value.
+	if on, _ := strconv.ParseBool(os.Getenv("KUBE_CACHE_MUTATION_DETECTOR")); on {
+		config.OnMutation = PanicOnMutation
 	}
 	var errs []error
 	for _, option := range options {
@@ -53,3 +62,6 @@ func NewConfig[Option ~func(*Config) error](options []Option) (Config, error) {
 
 // LimitsNamespaces reports whether the settings choose the namespaces to watch.
 func (c *Config) LimitsNamespaces() bool { return c.Namespaces != nil || c.NamespaceSelector != nil }
+
+// PanicOnMutation is what the mutation detector does by default.
+func PanicOnMutation(mutation *health.Mutation) { panic(mutation) }

@@ -73,6 +73,9 @@ func (r *runner) finish(started time.Time) {
 	}
 	r.cover(func(c *coverage) { c.closed = true })
 	r.feed.Close()
+	if r.detector != nil {
+		r.detector.Close()
+	}
 	r.objects.Close()
 	r.engine.setRunning(r.Table, false)
 	r.Logger().V(1).Info("Watch stopped", "duration", time.Since(started),

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubestow/kubestow/internal/decode"
 	"github.com/kubestow/kubestow/internal/feed"
+	"github.com/kubestow/kubestow/internal/mutation"
 	"github.com/kubestow/kubestow/internal/pack"
 	"github.com/kubestow/kubestow/internal/table"
 )
@@ -15,14 +16,15 @@ import (
 // A Table is one mirrored resource: its objects, their sources and their
 // subscribers. It can be read, written and subscribed to before it runs.
 type Table struct {
-	engine  *Engine
-	spec    Spec
-	codec   *decode.Codec
-	objects *decode.Cache
-	feed    feed.Feed
-	state   atomic.Pointer[State]
-	log     atomic.Pointer[logr.Logger]
-	stats   stats
+	engine   *Engine
+	spec     Spec
+	codec    *decode.Codec
+	objects  *decode.Cache
+	feed     feed.Feed
+	detector *mutation.Detector // Nil while it is off.
+	state    atomic.Pointer[State]
+	log      atomic.Pointer[logr.Logger]
+	stats    stats
 
 	synced, whole, done chan struct{}
 	// tracksWrites is set once a source's requests have met a write tracker.
@@ -47,6 +49,9 @@ func (e *Engine) NewTable(spec Spec) *Table {
 		coverage: &coverage{resource: spec.describe(), undecided: true},
 	}
 	t.objects = decode.NewCache(t.codec, e.budget)
+	if e.config.OnMutation != nil {
+		t.detector = mutation.New(e.config.OnMutation)
+	}
 	t.log.Store(new(logr.Discard()))
 	t.publish(nil)
 	return t

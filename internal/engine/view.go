@@ -25,6 +25,9 @@ type View struct {
 // Read returns an entry's shared object, for a caller who asked for it. Objects
 // that are read often stay decoded.
 func (v View) Read(e *table.Entry) any {
+	if v.detector != nil {
+		return v.readWatched(e, v.objects.Read, CallSite())
+	}
 	if v.metadata != nil {
 		return v.decodeMetadata(e)
 	}
@@ -34,6 +37,11 @@ func (v View) Read(e *table.Entry) any {
 // ReadAll yields the result of Read for each entry.
 func (v View) ReadAll(entries iter.Seq[*table.Entry]) iter.Seq[any] {
 	return func(yield func(any) bool) {
+		if v.detector != nil {
+			site := CallSite()
+			entries(func(e *table.Entry) bool { return yield(v.readWatched(e, v.objects.Read, site)) })
+			return
+		}
 		if v.metadata != nil {
 			entries(func(e *table.Entry) bool { return yield(v.Read(e)) })
 			return
@@ -47,8 +55,12 @@ func (v View) ReadAll(entries iter.Seq[*table.Entry]) iter.Seq[any] {
 // CountFullList records that a caller is about to read every object.
 func (t *Table) CountFullList() { t.stats.fullLists.Add(1) }
 
-// Peek returns an entry's shared object, for a handler or an index function.
+// Peek is Read for an object that came with a change. It keeps nothing decoded
+// for long.
 func (v View) Peek(e *table.Entry) any {
+	if v.detector != nil {
+		return v.readWatched(e, v.objects.Peek, CallSite())
+	}
 	if v.metadata != nil {
 		return v.decodeMetadata(e)
 	}
@@ -89,7 +101,8 @@ func (v View) PeekCopy(e *table.Entry) any {
 	if v.metadata != nil {
 		return v.decodeMetadata(e)
 	}
-	if e.IsPacked() && (e.Decoded.Load() == nil || v.codec.Form() != wire.JSON) {
+	// Copying beats decoding only for JSON, and would pass on what the detector looks for.
+	if e.IsPacked() && (e.Decoded.Load() == nil || v.codec.Form() != wire.JSON || v.detector != nil) {
 		object := v.codec.New()
 		v.objects.DecodeInto(e, object)
 		return object

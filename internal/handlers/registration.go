@@ -30,6 +30,7 @@ type Registration struct {
 	view         engine.View
 	handler      cache.ResourceEventHandler
 	options      Options
+	borrower     string
 	subscription *feed.Subscription
 	synced, done chan struct{}
 }
@@ -37,6 +38,7 @@ type Registration struct {
 // Register subscribes a handler from now on. The caller must Run the result, once.
 func Register(view engine.View, handler cache.ResourceEventHandler, options Options) *Registration {
 	r := &Registration{view: view, handler: handler, options: options, synced: make(chan struct{}), done: make(chan struct{})}
+	r.borrower = "the event handler " + options.Name
 	r.subscription = view.Subscribe(feed.Options{
 		Name: options.Name, Log: options.Log, Resync: options.Resync, NamespaceResync: options.NamespaceResync,
 		// controller-runtime's client waits to see each delete that it made.
@@ -67,25 +69,27 @@ func (r *Registration) tryDeliver(change feed.Change) (returned bool) {
 }
 
 func (r *Registration) deliver(change feed.Change) {
-	switch change.Kind {
-	case feed.Added:
-		r.handler.OnAdd(r.view.Peek(change.New), change.Initial)
-	case feed.Updated:
-		r.handler.OnUpdate(r.view.Peek(change.Old), r.view.Peek(change.New))
-	case feed.Resynced:
-		object := r.view.Peek(change.New)
+	if change.Kind == feed.Released {
+		return // The interface has only OnDelete, which would be false.
+	}
+	object := r.view.Lend(change.Subject(), r.borrower)
+	switch {
+	case change.Kind == feed.Added:
+		r.handler.OnAdd(object, change.Initial)
+	case change.Kind == feed.Updated:
+		old := r.view.Lend(change.Old, r.borrower)
+		r.handler.OnUpdate(old, object)
+		r.view.Return(old)
+	case change.Kind == feed.Resynced:
 		r.handler.OnUpdate(object, object)
-	case feed.Deleted:
-		object := r.view.Peek(change.Old)
+	case change.Inferred && !change.Recreated:
+		r.handler.OnDelete(cache.DeletedFinalStateUnknown{Key: change.Old.Key(), Obj: object})
+	default:
 		// Handlers written for client-go never see a tombstone for a recreated
 		// object, and many would panic on one.
-		if change.Inferred && !change.Recreated {
-			object = cache.DeletedFinalStateUnknown{Key: change.Old.Key(), Obj: object}
-		}
 		r.handler.OnDelete(object)
-	case feed.Released:
-		// The interface has only OnDelete, which would be false.
 	}
+	r.view.Return(object)
 }
 
 // Cancel drops the backlog, and makes Run return after any call that is under way.
