@@ -42,7 +42,7 @@ type customInformer struct {
 func newCustomCache(config *rest.Config, options cache.Options, settings engine.Config) (cache.Cache, error) {
 	log := settings.Log.WithName("kubestow")
 	settings.Log, settings.Scheme = nil, nil
-	if defaults, err := engine.NewConfig[kubestow.Option](nil); err != nil || !reflect.DeepEqual(settings, defaults) {
+	if !areDefaults(settings) {
 		return nil, errors.New("of kubestow's own options, only WithLogger can apply to the informers of Options.NewInformer")
 	}
 	c := &customCache{scheme: options.Scheme}
@@ -57,6 +57,21 @@ func newCustomCache(config *rest.Config, options cache.Options, settings engine.
 		return nil, err
 	}
 	return c, nil
+}
+
+// areDefaults looks at every field, so that no later option is ignored in silence.
+func areDefaults(settings engine.Config) bool {
+	defaults, err := engine.NewConfig[kubestow.Option](nil)
+	for field, got := range reflect.ValueOf(settings).Fields() {
+		want := reflect.ValueOf(defaults).FieldByIndex(field.Index)
+		if got.Kind() == reflect.Func && got.Pointer() == want.Pointer() {
+			continue
+		}
+		if !reflect.DeepEqual(got.Interface(), want.Interface()) {
+			return false
+		}
+	}
+	return err == nil
 }
 
 func (c *customCache) remember(made toolscache.SharedIndexInformer, example runtime.Object, mapper meta.RESTMapper) (resource string) {

@@ -82,9 +82,9 @@ func pass(d time.Duration) {
 	synctest.Wait()
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
+func must(t testing.TB, err error) {
 	if err != nil {
+		t.Helper()
 		t.Fatal(err)
 	}
 }

@@ -25,7 +25,7 @@ const (
 var errInexactField = errors.New("non-exact field matches are not supported by the cache")
 
 type index struct {
-	table.Index
+	*table.Index
 	// qualified marks an index from AddIndexers, whose values are in upstream's form.
 	qualified bool
 }
@@ -68,22 +68,22 @@ func (i *informer) addIndexes(indexers toolscache.Indexers, qualified bool) erro
 		indexes[name] = &index{i.tableIndex(name, values), qualified}
 		// No call can read an index by another name, so filling it would only cost decodes.
 		if strings.HasPrefix(name, fieldPrefix) {
-			i.view.AddIndex(&indexes[name].Index)
+			i.view.AddIndex(indexes[name].Index)
 		}
 	}
 	i.indexes.Store(&indexes)
 	return nil
 }
 
-func (i *informer) tableIndex(name string, indexer toolscache.IndexFunc) table.Index {
-	return table.Index{Values: func(e *table.Entry) []string {
-		values, err := indexer(i.view.Peek(e))
+func (i *informer) tableIndex(name string, indexer toolscache.IndexFunc) *table.Index {
+	return i.view.NewIndex(name, func(object any) []string {
+		values, err := indexer(object)
 		if err != nil {
 			// As in client-go. Leaving the object out would make it pass for absent.
-			panic(fmt.Errorf("the index %q fails for %q: %w", name, e.Key(), err))
+			panic(fmt.Errorf("the index %q fails for one of %s: %w", name, i.view.Current().Resource(), err))
 		}
 		return values
-	}}
+	})
 }
 
 func (i *informer) currentIndexes() map[string]*index {
@@ -97,7 +97,7 @@ func (i *informer) dropIndexes() {
 	i.indexMu.Lock()
 	defer i.indexMu.Unlock()
 	for _, index := range i.currentIndexes() {
-		i.view.RemoveIndex(&index.Index)
+		i.view.RemoveIndex(index.Index)
 	}
 }
 
@@ -113,11 +113,11 @@ func (i *informer) matchFields(selector fields.Selector, namespace string, rows 
 			return nil, errInexactField
 		}
 		index := i.currentIndexes()[fieldPrefix+r.Field]
-		if index == nil || !rows.HasIndex(&index.Index) {
+		if index == nil || !rows.HasIndex(index.Index) {
 			//nolint:revive,staticcheck // Programs look for client-go's very words.
 			return nil, fmt.Errorf("Index with name %s%s does not exist", fieldPrefix, r.Field)
 		}
-		matches[n] = table.IndexMatch{Index: &index.Index, Value: r.Value}
+		matches[n] = table.IndexMatch{Index: index.Index, Value: r.Value}
 		if index.qualified {
 			matches[n].Value = cmp.Or(namespace, anyNamespace) + "/" + r.Value
 		}

@@ -269,6 +269,14 @@ func TestWatchErrorHandlerGetsTheCauseAndAReflector(t *testing.T) {
 	})
 }
 
+func TestNewInformerGoesWithClientGosMutationDetector(t *testing.T) {
+	t.Setenv("KUBE_CACHE_MUTATION_DETECTOR", "true")
+	withServer(t, func(t *testing.T, server *stowtest.Server) {
+		_, err := stowcache.New(server.Config(), cache.Options{NewInformer: toolscache.NewSharedIndexInformer})
+		must(t, err)
+	})
+}
+
 func TestNewInformerIsHonouredAndReportedAsUnpacked(t *testing.T) {
 	withServer(t, func(t *testing.T, server *stowtest.Server) {
 		must(t, server.Put(pod("shop", "web")))
