@@ -71,6 +71,9 @@ func run(ctx context.Context, o options, out, progress io.Writer) (err error) {
 	if o.json != "" {
 		errs = append(errs, results.save(o.json))
 	}
+	if o.chart != "" {
+		errs = append(errs, os.WriteFile(o.chart, []byte(results.chart()), 0o644))
+	}
 	return errors.Join(errs...)
 }
 

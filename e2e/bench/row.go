@@ -84,10 +84,10 @@ func (b bar) isMet(peer, ours float64) bool {
 func chooseRows(o options) ([]row, error) {
 	needsPods := func(r reading) bool {
 		isMain := r.dataset.Kind == o.main.Kind
-		return isMain && (r.scenario != job.Sync || r.subject == job.ClientGoFieldsString || r.subject == job.Stowcache)
+		return isMain && o.resource != "pods" && (r.scenario != job.Sync || r.subject == job.ClientGoFieldsString)
 	}
 	rows := slices.DeleteFunc(allRows(o), func(r row) bool {
-		return !o.only.MatchString(r.group+": "+r.label) || o.resource != "pods" && needsPods(r.ours) || o.resource != "pods" && needsPods(r.peer)
+		return !o.only.MatchString(r.group+": "+r.label) || needsPods(r.ours) || needsPods(r.peer)
 	})
 	if len(rows) == 0 {
 		return nil, fmt.Errorf("no row matches %q", o.only)

@@ -13,6 +13,11 @@ func allRows(o options) []row {
 		coreRows(o, "core", job.Native, job.NativeUnstructured),
 		peerRows(o),
 		listModeRows(o),
+		coreRows(o, "informers", job.Informers, job.InformersUnstructured),
+		informersRows(o),
+		coreRows(o, "stowcache", job.Stowcache, job.StowcacheUnstructured),
+		controllerRuntimeRows(o),
+		aimRows(o),
 		kindRows(o),
 		scaleRows(o),
 	)
@@ -60,6 +65,60 @@ func coreRows(o options, name string, typed, unstructured job.Subject) []row {
 		tenfold.row(tenTimes+"memory", job.Memory, atMost(12)),
 		tenfold.row(tenTimes+"CPU", job.SyncCPU, atMost(12)),
 		tenfold.row(tenTimes+"wall time", job.SyncTime, atMost(12)),
+	)
+}
+
+// informersRows are programs written for client-go.
+func informersRows(o options) []row {
+	reads := o.compare(job.Reads, job.ClientGo, job.Informers)
+	updates := o.compare(job.Updates, job.ClientGo, job.Informers)
+	resync := o.compare(job.Resync, job.ClientGo, job.Informers)
+	every := fmt.Sprintf("Resync every %v: ", o.resync)
+	return group("client-go programs",
+		reads.row("Lister: repeated Get", job.RepeatedGet, atMost(2)),
+		reads.row("Lister: repeated List of everything", job.ListAll, atMost(2)),
+		reads.row("Lister: List by a selective label", job.ListByLabel, less(10)),
+		reads.row("Lister: memory while reading everything all the time", job.MemoryAfter, atMost(1.1)),
+		updates.row("Handler and indexer: memory once synced", job.Memory, less(15)),
+		updates.row("Handler and indexer: CPU to sync", job.SyncCPU, less(1.3)),
+		updates.row("Handler and indexer: CPU per update", job.UpdateCPU, atMost(1.2)),
+		updates.row("Handler and indexer: memory just after half of the pods changed", job.MemoryAfter, less(8)),
+		resync.row(every+"peak RSS growth", job.PeakRSS, less(5)),
+		resync.row(every+"share of a core once synced", job.CoreShare, below(0.05)),
+	)
+}
+
+func controllerRuntimeRows(o options) []row {
+	sync := o.compare(job.Sync, job.ControllerRuntime, job.Stowcache)
+	reads := o.compare(job.Reads, job.ControllerRuntime, job.Stowcache)
+	return group("controller-runtime programs",
+		sync.row("Memory once synced", job.Memory, less(20)),
+		sync.row("CPU to sync", job.SyncCPU, less(3)),
+		reads.row("First Get", job.FirstGet, atMost(2)),
+		reads.row("Repeated Get", job.RepeatedGet, atMost(1.25)),
+		reads.row("List of everything", job.ListAll, atMost(1.25)),
+		reads.row("List by a selective label", job.ListByLabel, less(20)),
+	)
+}
+
+// aimRows are the hopes beyond the bars, through package informers.
+func aimRows(o options) []row {
+	sync := o.compare(job.Sync, job.ClientGo, job.Informers)
+	reads := o.compare(job.Reads, job.ClientGo, job.Informers)
+	updates := o.compare(job.Updates, job.ClientGo, job.Informers)
+	discard := o.compare(job.Sync, job.Discard, job.Informers)
+	unmarshal := o.compare(job.FirstRead, job.Unmarshal, job.Informers)
+	return group("aims",
+		sync.row("Memory once synced", job.Memory, less(30).aim()),
+		sync.row("CPU to sync", job.SyncCPU, less(4).aim()),
+		discard.row("CPU to sync, against reading and discarding the same response", job.SyncCPU, atMost(1.3).aim()),
+		unmarshal.row("First read of an object, against generated Unmarshal", job.FirstGet, less(2).aim()),
+		reads.row("Memory while reading everything all the time", job.MemoryAfter, less(1.5).aim()),
+		updates.row("Handler and indexer: CPU to sync", job.SyncCPU, less(2).aim()),
+		updates.row("Handler and indexer: CPU per update", job.UpdateCPU, atMost(1).aim()),
+		sync.row("CPU of one garbage collection, once synced", job.CollectionCPU, less(20).aim()),
+		updates.row("From an event's arrival to the handler: median", job.MedianDelay, atMost(1).aim()),
+		updates.row("From an event's arrival to the handler: 99th percentile", job.TailDelay, atMost(1).aim()),
 	)
 }
 

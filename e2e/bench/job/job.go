@@ -44,17 +44,19 @@ type Subject string
 
 // The subjects. Package subjects describes each.
 const (
-	Native               Subject = "native"
-	NativeUnstructured   Subject = "native-unstructured"
-	Informers            Subject = "informers"
-	Stowcache            Subject = "stowcache"
-	ClientGo             Subject = "client-go"
-	ClientGoStripped     Subject = "client-go-stripped"
-	ClientGoFieldsString Subject = "client-go-fieldsv1string"
-	ClientGoUnstructured Subject = "client-go-unstructured"
-	ControllerRuntime    Subject = "controller-runtime"
-	Discard              Subject = "discard"
-	Unmarshal            Subject = "unmarshal"
+	Native                Subject = "native"
+	NativeUnstructured    Subject = "native-unstructured"
+	Informers             Subject = "informers"
+	InformersUnstructured Subject = "informers-unstructured"
+	StowcacheUnstructured Subject = "stowcache-unstructured"
+	Stowcache             Subject = "stowcache"
+	ClientGo              Subject = "client-go"
+	ClientGoStripped      Subject = "client-go-stripped"
+	ClientGoFieldsString  Subject = "client-go-fieldsv1string"
+	ClientGoUnstructured  Subject = "client-go-unstructured"
+	ControllerRuntime     Subject = "controller-runtime"
+	Discard               Subject = "discard"
+	Unmarshal             Subject = "unmarshal"
 )
 
 // ListMode says how kubestow fetches its lists. The zero value is its default.

@@ -14,7 +14,23 @@ import (
 
 	"github.com/kubestow/kubestow/e2e/bench/scenario"
 	"github.com/kubestow/kubestow/e2e/bench/subjects/bare"
+	"github.com/kubestow/kubestow/informers"
 )
+
+// stowedFactory is clientGo with the import changed.
+func stowedFactory(ctx context.Context, setup scenario.Setup) (*scenario.Cache, error) {
+	return onFactory(ctx, setup, func(client kubernetes.Interface) upstream.SharedInformerFactory {
+		return informers.NewSharedInformerFactoryWithOptions(client, setup.Resync, informers.WithOptions(optionsFor(setup.ListMode)...))
+	})
+}
+
+func stowedDynamicFactory(ctx context.Context, setup scenario.Setup) (*scenario.Cache, error) {
+	factory, err := informers.NewDynamicFactory(setup.Config, setup.Resync, informers.WithOptions(optionsFor(setup.ListMode)...))
+	if err != nil {
+		return nil, err
+	}
+	return onDynamicFactory(ctx, setup, factory)
+}
 
 // clientGo is client-go's factory as it comes.
 func clientGo(ctx context.Context, setup scenario.Setup) (*scenario.Cache, error) {
@@ -46,7 +62,10 @@ func clientGoUnstructured(ctx context.Context, setup scenario.Setup) (*scenario.
 	if err != nil {
 		return nil, err
 	}
-	factory := dynamicinformer.NewDynamicSharedInformerFactory(client, setup.Resync)
+	return onDynamicFactory(ctx, setup, dynamicinformer.NewDynamicSharedInformerFactory(client, setup.Resync))
+}
+
+func onDynamicFactory(ctx context.Context, setup scenario.Setup, factory dynamicinformer.DynamicSharedInformerFactory) (*scenario.Cache, error) {
 	var all []cache.SharedIndexInformer
 	for _, resource := range setup.Resources {
 		all = append(all, factory.ForResource(resource).Informer())

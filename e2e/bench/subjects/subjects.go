@@ -11,13 +11,18 @@ import (
 // All returns the subjects that need no build tag.
 func All() map[job.Subject]scenario.Subject {
 	return map[job.Subject]scenario.Subject{
-		job.Native:               native,
-		job.NativeUnstructured:   nativeUnstructured,
-		job.ClientGo:             clientGo,
-		job.ClientGoStripped:     clientGoStripped,
-		job.ClientGoUnstructured: clientGoUnstructured,
-		job.Discard:              discard,
-		job.Unmarshal:            unmarshal,
+		job.Native:                native,
+		job.NativeUnstructured:    nativeUnstructured,
+		job.Informers:             stowedFactory,
+		job.InformersUnstructured: stowedDynamicFactory,
+		job.Stowcache:             stowedManagerCache(typedObjects),
+		job.StowcacheUnstructured: stowedManagerCache(unstructuredObjects),
+		job.ControllerRuntime:     controllerRuntime,
+		job.ClientGo:              clientGo,
+		job.ClientGoStripped:      clientGoStripped,
+		job.ClientGoUnstructured:  clientGoUnstructured,
+		job.Discard:               discard,
+		job.Unmarshal:             unmarshal,
 	}
 }
 

@@ -1,0 +1,50 @@
+package usage
+
+import (
+	"bytes"
+	"runtime"
+	"testing"
+)
+
+func TestMeter(t *testing.T) {
+	const size = 64 << 20
+	meter, err := Start()
+	if err != nil {
+		t.Fatal(err)
+	}
+	held := bytes.Repeat([]byte{1}, size)
+	if heap := meter.Heap(); heap < size*99/100 || heap > size*101/100 {
+		t.Errorf("holding %d bytes grew the heap by %d", size, heap)
+	}
+	runtime.KeepAlive(held)
+
+	if heap := meter.Heap(); heap > size/100 {
+		t.Errorf("%d bytes of garbage were counted as live", heap)
+	}
+	// The race detector's shadow memory is resident too.
+	if peak, err := meter.PeakRSS(); err != nil || peak < size/2 || peak > 16*size {
+		t.Errorf("a peak of %d bytes was measured as %d (%v)", size, peak, err)
+	}
+	if cpu := meter.CPU(); cpu <= 0 || cpu > CPU() {
+		t.Errorf("the work took %v of the process's %v", cpu, CPU())
+	}
+}
+
+func TestFormats(t *testing.T) {
+	for _, c := range []struct{ got, want string }{
+		{FormatBytes(550), "550 B"},
+		{FormatBytes(1000), "0.98 KiB"},
+		{FormatBytes(-21.34 * (1 << 20)), "-21.3 MiB"},
+		{FormatSeconds(0.0015), "1.50 ms"},
+		{FormatSeconds(0.9996), "1.00 s"},
+		{FormatSeconds(1234), "1234 s"},
+		{FormatNumber(9.996), "10.0"},
+		{FormatCount(999), "999"},
+		{FormatCount(1_000_000), "1,000,000"},
+		{FormatCount(-100_000), "-100,000"},
+	} {
+		if c.got != c.want {
+			t.Errorf("got %q, want %q", c.got, c.want)
+		}
+	}
+}
