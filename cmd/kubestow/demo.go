@@ -1,0 +1,63 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubestow/kubestow/cmd/kubestow/internal/demo"
+	"github.com/kubestow/kubestow/internal/usage"
+)
+
+// maxDemoPods keeps a slip of the finger from taking all of a laptop's memory.
+const maxDemoPods = 100_000
+
+func newDemoCommand() *cobra.Command {
+	var options demo.Options
+	mirror := &cobra.Command{
+		Use:    "mirror LIBRARY URL",
+		Short:  "Be one of the demo's child processes",
+		Hidden: true,
+		Args:   cobra.ExactArgs(2),
+		RunE: func(command *cobra.Command, args []string) error {
+			return demo.Mirror(args[0], args[1], command.InOrStdin(), command.OutOrStdout())
+		},
+	}
+	command := &cobra.Command{
+		Use:   "demo",
+		Short: "Compare kubestow with client-go, with no cluster needed",
+		Long: `Serve a made-up cluster on loopback, and mirror its pods with client-go and with
+kubestow, each in a process of its own. Change pods for a while, check that both
+mirrors equal the server, and print what each of them cost.`,
+		Example: `  kubestow demo
+  kubestow demo --pods 50000 --duration 30s`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if options.Pods < 1 || options.Pods > maxDemoPods {
+				return fmt.Errorf("--pods must be from 1 to %s, not %d", usage.FormatCount(maxDemoPods), options.Pods)
+			}
+			if options.Duration <= 0 {
+				return fmt.Errorf("--duration must be positive, such as 5s, not %v", options.Duration)
+			}
+			self, err := os.Executable()
+			if err != nil {
+				return err
+			}
+			options.MirrorCommand = []string{self, command.Name(), mirror.Name()}
+			options.Progress = progressWriter(command)
+			report, err := demo.Run(command.Context(), options)
+			if err != nil {
+				return err
+			}
+			_, err = io.WriteString(command.OutOrStdout(), report.String())
+			return err
+		},
+	}
+	command.Flags().IntVar(&options.Pods, "pods", 10_000, "how many pods the cluster has")
+	command.Flags().DurationVar(&options.Duration, "duration", 5*time.Second, "how long pods keep changing")
+	command.AddCommand(mirror)
+	return command
+}
