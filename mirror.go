@@ -81,6 +81,10 @@ func (m *Mirror[T]) Exists(ctx context.Context, namespace, name string) (bool, e
 	return m.view.Exists(ctx, namespace, name)
 }
 
+// Done returns a channel that is closed once the mirror has ended, with the context
+// of its Watch or with its cache.
+func (m *Mirror[T]) Done() <-chan struct{} { return m.lifetime.Done() }
+
 // Status describes the watch behind the mirror.
 func (m *Mirror[T]) Status() health.Watch { return m.view.Status() }
 

@@ -14,7 +14,8 @@ import (
 // A Ref is one state of one object, still packed. It is small, never changes, and
 // may be kept. Only Object and Shared decode the whole object.
 //
-// The zero Ref refers to nothing. Its methods return zero values.
+// Equal Refs are the same state of the same object. The zero Ref refers to nothing.
+// Its methods return zero values.
 type Ref[T any] struct {
 	view  engine.View
 	entry *table.Entry
