@@ -43,9 +43,11 @@ func TestHonestCausesReachTheCallerAndHeal(t *testing.T) {
 				}))
 				heal := fail(w.server)
 				w.run(informer)
+				w.wait(700 * time.Millisecond)
+				w.equal("reported at first", reported.take(), "*v1.Pod "+string(cause))
 				w.wait(4 * time.Second)
+				w.expectText(reported.take(), string(cause))
 
-				w.expectText(reported.take(), "*v1.Pod "+string(cause))
 				getErr := errorOf(pods.Lister().Pods("a").Get("x"))
 				w.equal("IsForbidden", apierrors.IsForbidden(getErr), cause == health.Forbidden)
 				w.equal("IsNotFound", apierrors.IsNotFound(getErr), false)

@@ -52,7 +52,7 @@ func (i *informer) AddEventHandlerWithOptions(handler cache.ResourceEventHandler
 		log.Info("The resync period is too short, and is raised", "asked", resync, "used", minResync)
 		resync = minResync
 	}
-	name := engine.CallSite()
+	name := fmt.Sprintf("%s (%T)", engine.CallSite(), handler)
 
 	i.mu.Lock()
 	defer i.mu.Unlock()

@@ -99,6 +99,17 @@ func TestAStoreHoldsAnyValueAndSaysThatItSavesNothing(t *testing.T) {
 	})
 }
 
+func TestAStoreHoldsACyclicValue(t *testing.T) {
+	inWorld(t, func(w *world) {
+		type ring struct{ Previous, Next *ring }
+		value := &ring{}
+		value.Previous, value.Next = value, value
+		store := informers.NewStore(func(any) (string, error) { return "only", nil }, w.logging())
+		w.check(store.Add(value))
+		w.equal("the same value", store.List()[0] == any(value), true)
+	})
+}
+
 func TestAFailingIndexFunctionPanicsAndChangesNothing(t *testing.T) {
 	inWorld(t, func(w *world) {
 		failing := cache.Indexers{"bad": func(any) ([]string, error) { return nil, errors.New("no good") }}

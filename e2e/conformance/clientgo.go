@@ -30,7 +30,7 @@ func clientGoSuite() suite {
 			if err := copyClientGoTests(ctx, folder, exceptions); err != nil {
 				return nil, err
 			}
-			return goTest(ctx, folder, "-timeout=10m")
+			return goTest(ctx, folder, "-timeout=4m")
 		},
 	}
 }

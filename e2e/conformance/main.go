@@ -16,7 +16,7 @@ import (
 	"slices"
 )
 
-func suites() []suite { return []suite{clientGoSuite()} }
+func suites() []suite { return []suite{clientGoSuite(), controllerRuntimeSuite()} }
 
 func main() {
 	only := flag.String("suite", "", "run only the suite of this `name`")

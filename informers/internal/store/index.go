@@ -33,7 +33,7 @@ func (s *Store) AddIndexers(indexers cache.Indexers) error {
 	for name, values := range indexers {
 		added := index{values: values}
 		if !isNamespaceFunc(values) {
-			added.stored = &table.Index{Values: s.valuesOf(name, values)}
+			added.stored = s.view.NewIndex(name, orPanic(name, values))
 			s.view.AddIndex(added.stored)
 		}
 		indexes[name] = added
@@ -46,12 +46,13 @@ func isNamespaceFunc(values cache.IndexFunc) bool {
 	return reflect.ValueOf(values).Pointer() == reflect.ValueOf(cache.MetaNamespaceIndexFunc).Pointer()
 }
 
-func (s *Store) valuesOf(name string, values cache.IndexFunc) func(*table.Entry) []string {
-	return func(e *table.Entry) []string {
-		found, err := values(s.view.Peek(e))
+// orPanic does as client-go does: an index that lacked an object would pass for the truth.
+func orPanic(name string, values cache.IndexFunc) func(any) []string {
+	return func(object any) []string {
+		found, err := values(object)
 		if err != nil {
-			// As client-go does. An index that lacks an object would pass for the truth.
-			panic(fmt.Errorf("the function of index %q failed on %q: %w", name, e.Key(), err))
+			key, _ := cache.MetaNamespaceKeyFunc(object) // Not every value has one.
+			panic(fmt.Errorf("the function of index %q failed on %q: %w", name, key, err))
 		}
 		return found
 	}
