@@ -205,7 +205,19 @@ func widget(key string, size any) *unstructured.Unstructured {
 	return object
 }
 
-// A subscriber writes down changes, as in "Updated shop/web 1>2".
+// describe words a change, as in "Updated shop/web 1>2".
+func describe[T any](change kubestow.Change[T]) string {
+	states := change.Latest().Labels().Get("state")
+	if change.Type == kubestow.Updated {
+		states = change.Old.Labels().Get("state") + ">" + states
+	}
+	if change.Inferred {
+		states += " inferred"
+	}
+	return fmt.Sprintf("%s %s %s", change.Type, change.Latest().Key(), states)
+}
+
+// A subscriber writes down changes.
 type subscriber struct {
 	stop context.CancelFunc
 	gate chan struct{}
@@ -230,15 +242,8 @@ func subscribeBlocked[T any](w *world, mirror *kubestow.Mirror[T], options ...ku
 			case <-s.gate:
 			case <-ctx.Done():
 			}
-			states := change.Latest().Labels().Get("state")
-			if change.Type == kubestow.Updated {
-				states = change.Old.Labels().Get("state") + ">" + states
-			}
-			if change.Inferred {
-				states += " inferred"
-			}
 			s.mu.Lock()
-			s.seen = append(s.seen, fmt.Sprintf("%s %s %s", change.Type, change.Latest().Key(), states))
+			s.seen = append(s.seen, describe(change))
 			s.mu.Unlock()
 		}
 	}()

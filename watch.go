@@ -102,7 +102,7 @@ func (r *watchRequest) parts() []engine.Part {
 	labels, fields := strings.Join(r.labels, ","), strings.Join(r.fields, ",")
 	parts := make([]engine.Part, max(len(r.namespaces), 1))
 	for i := range parts {
-		parts[i].Transform = r.transform
+		parts[i].Transform, parts[i].TransformName = r.transform, r.transformName
 		parts[i].Select = func(options *metav1.ListOptions) { options.LabelSelector, options.FieldSelector = labels, fields }
 	}
 	for i, namespace := range r.namespaces {
@@ -114,6 +114,6 @@ func (r *watchRequest) parts() []engine.Part {
 func (r *watchRequest) key() engine.Key {
 	return engine.Key{
 		Type: reflect.TypeOf(r.spec.Example), Kind: r.spec.Kind, Resource: r.spec.Resource, Transform: r.transformName,
-		Selection: fmt.Sprintf("%q %q %q", strings.Join(r.namespaces, ","), r.labels, r.fields),
+		Selection: fmt.Sprintf("%q %q %q %t", strings.Join(r.namespaces, ","), r.labels, r.fields, r.spec.Resumable),
 	}
 }

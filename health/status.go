@@ -78,6 +78,19 @@ type Source struct {
 	CurrentAsOf time.Time
 	LastError   error
 	LastErrorAt time.Time
+
+	// Saved is set where the cache has a state folder.
+	Saved *Saved
+}
+
+// Saved is the status of a source's file in the state folder.
+type Saved struct {
+	// Warm says that the source started from the file. NotWarm says why it did not.
+	Warm    bool
+	NotWarm error
+	// At is when the file was last written. Err says why that fails now, if it does.
+	At  time.Time
+	Err error
 }
 
 // A RelistCause says why a source listed again.
@@ -97,6 +110,8 @@ const (
 	RelistFreshness RelistCause = "Freshness"
 	// RelistVerify means that what was held needed checking against the server.
 	RelistVerify RelistCause = "Verify"
+	// RelistShards means that this replica gained a shard.
+	RelistShards RelistCause = "Shards"
 	// RelistSelector means that the selectors changed.
 	RelistSelector RelistCause = "Selector"
 )

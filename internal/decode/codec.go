@@ -84,6 +84,28 @@ func (c *Codec) Check(raw []byte) error {
 	}
 }
 
+// CheckSaved is Check for a payload from a file, which nothing has looked at yet.
+// It returns the encoded object within.
+func (c *Codec) CheckSaved(payload []byte) (body []byte, err error) {
+	fixups, body := cutFixups(payload)
+	if scan.IsJSON(body) {
+		if n, _ := new(scan.Value).End(body); n != len(body) {
+			return nil, scan.ErrJSON
+		}
+	}
+	if fixups == nil {
+		return body, c.Check(body)
+	}
+	// Fixups go by the position of struct fields, which another build may have changed.
+	defer func() {
+		if recover() != nil {
+			err = errors.New("a transform's result does not fit this Go type")
+		}
+	}()
+	_, err = c.DecodeRaw(payload)
+	return body, err
+}
+
 // DecodeRaw returns an object that shares no memory with anything.
 func (c *Codec) DecodeRaw(raw []byte) (runtime.Object, error) {
 	object := c.New()
@@ -178,6 +200,16 @@ func (c *Codec) Same(blob pack.Blob, payload, version []byte) bool {
 	ours, ourErr := c.DecodeRaw(held)
 	theirs, theirErr := c.DecodeRaw(payload)
 	return ourErr == nil && theirErr == nil && reflect.DeepEqual(ours, theirs)
+}
+
+// SameBlobs is Same for two blobs.
+func (c *Codec) SameBlobs(a, b pack.Blob) bool {
+	scratch := c.takeScratch()
+	defer c.returnScratch(scratch)
+	payload := scratch.Expand(b)
+	var header scan.Header
+	_, body := cutFixups(payload)
+	return header.Read(body) == nil && c.Same(a, payload, header.Version)
 }
 
 // afterKind skips what a built-in object starts with in a watch, and lacks in a list.

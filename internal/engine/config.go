@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/labels"
@@ -33,6 +34,9 @@ type Config struct {
 	// At most one of these limits the namespaces of watches that name none.
 	Namespaces        *NamespaceSet
 	NamespaceSelector labels.Selector
+
+	Shards *ShardSet
+	Saving Saving
 }
 
 // NewConfig applies options to the defaults.
@@ -42,6 +46,7 @@ func NewConfig[Option ~func(*Config) error](options []Option) (Config, error) {
 		ConcurrentLists: 8,
 		BacklogLimit:    feed.DefaultBacklogLimit,
 		DecodedLimit:    -1,
+		Saving:          Saving{Period: time.Minute},
 	}
 	// client-go's own switch, with its reading of the value.
 	if on, _ := strconv.ParseBool(os.Getenv("KUBE_CACHE_MUTATION_DETECTOR")); on {
@@ -53,6 +58,9 @@ func NewConfig[Option ~func(*Config) error](options []Option) (Config, error) {
 	}
 	if config.Namespaces != nil && config.NamespaceSelector != nil {
 		errs = append(errs, errors.New("give either a set of namespaces or a selector for them, not both"))
+	}
+	if config.Shards != nil && config.Saving.Folder != nil {
+		errs = append(errs, errors.New("a sharded cache cannot have a state folder, since a restart gets other shards"))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return Config{}, fmt.Errorf("kubestow: %w", err)

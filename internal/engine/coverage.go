@@ -7,10 +7,13 @@ import (
 
 	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/internal/mirror"
+	"github.com/kubestow/kubestow/internal/shard"
 )
 
 // ErrPending is the error of a read that did not wait for a first list.
 var ErrPending = errors.New("the first list has not finished")
+
+var errSomeShards = errors.New("this replica holds only some shards, so name a namespace, or hold the resource whole")
 
 // A coverage says which namespaces a State can answer for. It never changes once
 // it is published.
@@ -25,17 +28,28 @@ type coverage struct {
 	failure   error
 	discovery *mirror.Monitor
 
-	standings []standing // By namespace, so any that covers all comes first.
+	wanted    *shard.Share // Nil unless the table is sharded.
+	standings []standing   // By namespace, so any that covers all comes first.
 }
 
 // A standing is a source's state. It is pending until it has listed or failed.
 type standing struct {
 	*source
 	synced  bool
+	serving *shard.Share // The wanted shards that it has listed.
 	failure error
 }
 
-func (s *standing) isPending() bool { return !s.synced && s.failure == nil }
+// lacks reports whether a source has yet to list what a read needs from it.
+func (c *coverage) lacks(s *standing, namespace string) bool {
+	if !s.synced || c.wanted == nil {
+		return !s.synced
+	}
+	if namespace == "" {
+		return !s.serving.Includes(c.wanted)
+	}
+	return c.wanted.Has(namespace) && !s.serving.Has(namespace)
+}
 
 func (c *coverage) with(change func(*coverage)) *coverage {
 	next := *c
@@ -49,7 +63,8 @@ func (t *Table) cover(change func(*coverage)) {
 
 // settle publishes the standing of a source. Once synced, it serves whatever fails.
 func (t *Table) settle(s *source) {
-	if current := t.Current().coverage.find(s.part.Namespace); current != nil && current.source == s && current.synced {
+	c := t.Current().coverage
+	if current := c.find(s.part.Namespace); current != nil && current.source == s && !c.lacks(current, "") {
 		return
 	}
 	t.cover(func(c *coverage) {
@@ -64,6 +79,9 @@ func (c *coverage) setSources(sources []*source) {
 	standings := make([]standing, len(sources))
 	for i, s := range sources {
 		standings[i].source = s
+		if c.wanted != nil {
+			standings[i].serving = shard.NewShare(shard.Layout{})
+		}
 		if current := c.find(s.part.Namespace); current != nil && current.source == s {
 			standings[i] = *current
 		}
@@ -109,7 +127,7 @@ func (c *coverage) isPending(namespace string) bool {
 	if c.closed || c.undecided {
 		return !c.closed && c.failure == nil
 	}
-	return slices.ContainsFunc(c.concerning(namespace), func(s standing) bool { return s.isPending() })
+	return slices.ContainsFunc(c.concerning(namespace), func(s standing) bool { return s.failure == nil && c.lacks(&s, namespace) })
 }
 
 func (c *coverage) isServing() bool {
@@ -126,13 +144,16 @@ func (c *coverage) check(namespace string) error {
 	if len(standings) == 0 && c.undecided {
 		return ErrPending
 	}
-	if len(standings) == 0 && namespace != "" {
+	if namespace != "" && (len(standings) == 0 || !c.wanted.Has(namespace)) {
 		return &health.Error{Cause: health.NotHeld, Resource: c.resource, Namespace: namespace}
 	}
 	for i := range standings {
-		if s := &standings[i]; !s.synced {
+		if s := &standings[i]; c.lacks(s, namespace) {
 			return cmp.Or(s.failure, ErrPending)
 		}
+	}
+	if !c.wanted.Has(namespace) {
+		return &health.Error{Cause: health.NotHeld, Resource: c.resource, Err: errSomeShards}
 	}
 	return nil
 }

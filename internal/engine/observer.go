@@ -6,7 +6,9 @@ import "github.com/kubestow/kubestow/internal/table"
 
 func (s *source) Attached() { s.table.tracksWrites.Store(true) }
 
-func (s *source) Covers(namespace string) bool { return namespace == "" || s.part.covers(namespace) }
+func (s *source) Covers(namespace string) bool {
+	return namespace == "" || s.part.covers(namespace) && s.table.Current().coverage.wanted.Has(namespace)
+}
 
 func (s *source) HeldUID(namespace, name string) string {
 	if e := s.table.Current().Rows.Get(table.Key(namespace, name)); e != nil {

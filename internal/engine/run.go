@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -22,6 +23,9 @@ const (
 	// drainTimeout bounds the wait for the last changes of a namespace that has gone.
 	drainTimeout = 5 * time.Second
 )
+
+// errRemoved stops a source whose table goes on.
+var errRemoved = errors.New("the namespace was removed")
 
 // A runner owns the sources of a running table.
 type runner struct {
@@ -51,6 +55,9 @@ func (t *Table) Run(ctx context.Context, origin Origin) {
 	if !r.identify(ctx) {
 		return
 	}
+	if shards := t.engine.config.Shards; shards.divides(r.identity) {
+		defer shards.follow(t)()
+	}
 	switch first := origin.Parts[0]; {
 	case r.identity.clusterScoped:
 		first.Namespace, first.Except = "", nil
@@ -66,13 +73,16 @@ func (t *Table) Run(ctx context.Context, origin Origin) {
 
 func (r *runner) finish(started time.Time) {
 	for _, s := range r.sources {
-		s.stop()
+		s.stop(nil)
 	}
 	for _, s := range r.sources {
 		<-s.done
 	}
 	r.cover(func(c *coverage) { c.closed = true })
 	r.feed.Close()
+	if r.journal != nil {
+		r.journal.Close()
+	}
 	if r.detector != nil {
 		r.detector.Close()
 	}
@@ -132,13 +142,13 @@ func (r *runner) setParts(ctx context.Context, parts []Part, sole bool) {
 		}
 	}
 	for namespace, s := range gone {
-		s.stop()
+		s.stop(errRemoved)
 		<-s.done
 		delete(r.sources, namespace)
 	}
 	r.write(func(tx *txn) {
 		for _, s := range gone {
-			s.release(tx)
+			s.release(tx, func(string) bool { return true })
 		}
 		r.coverage = r.coverage.with(func(c *coverage) {
 			c.undecided = c.undecided && r.following
@@ -175,20 +185,28 @@ func (r *runner) newSource(ctx context.Context, part Part, sole bool) *source {
 	reporting := r.reporting(ctx, part.Namespace)
 	reporting.OnSettled = func() { r.settle(s) }
 	s.mirror = mirror.New(mirror.Config{
-		Remote: s.remote, Sink: s, Select: part.Select, Reporting: reporting,
+		Remote: s.remote, Sink: s, Select: s.selectObjects, Reporting: reporting,
 		Streaming: config.Streaming && r.origin.Client != nil, PageSize: config.PageSize, Slots: r.engine.slots,
 		Untimed: r.origin.Untimed, Unordered: r.origin.Client == nil,
 	})
+	if r.journal != nil {
+		s.position = &position{}
+	}
+	s.saver = r.newSaver(s)
 	return s
 }
 
 func (s *source) start(ctx context.Context) {
-	ctx, s.stop = context.WithCancel(ctx)
+	ctx, s.stop = context.WithCancelCause(ctx)
 	go func() {
 		defer close(s.done)
 		ctx, stopObserving := writes.Observe(ctx, s)
 		defer stopObserving()
-		s.mirror.Run(ctx)
+		if s.saver == nil {
+			s.mirror.Run(ctx, nil)
+		} else {
+			s.saver.run(ctx)
+		}
 	}()
 }
 

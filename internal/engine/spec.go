@@ -28,6 +28,8 @@ type Spec struct {
 	// Kind and Resource are set as far as they are known. See Origin.Discover.
 	Kind     schema.GroupVersionKind
 	Resource schema.GroupVersionResource
+	// Resumable gives the table a Journal.
+	Resumable bool
 }
 
 func (s *Spec) newCodec() *decode.Codec {
@@ -85,6 +87,9 @@ type Part struct {
 	// Transform, if set, is given a private copy of each object, and its result is
 	// what the table holds.
 	Transform func(any) (any, error)
+	// TransformName tells transforms apart in saved state. The default is the name
+	// of the function.
+	TransformName string
 }
 
 func (p *Part) covers(namespace string) bool {

@@ -126,7 +126,9 @@ func (c *coverage) describe(watch *health.Watch) {
 		watch.Sources = append(watch.Sources, c.discovery.Status())
 	}
 	for _, s := range c.standings {
-		watch.Sources = append(watch.Sources, s.mirror.Status())
+		status := s.mirror.Status()
+		status.Saved = s.saver.status()
+		watch.Sources = append(watch.Sources, status)
 	}
 	worstLast := []health.State{health.Current, health.Stale, health.Syncing, health.Failing}
 	var lastErrorAt time.Time

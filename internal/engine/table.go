@@ -21,6 +21,7 @@ type Table struct {
 	codec    *decode.Codec
 	objects  *decode.Cache
 	feed     feed.Feed
+	journal  *feed.Journal      // Nil unless the Spec is Resumable.
 	detector *mutation.Detector // Nil while it is off.
 	state    atomic.Pointer[State]
 	log      atomic.Pointer[logr.Logger]
@@ -51,6 +52,9 @@ func (e *Engine) NewTable(spec Spec) *Table {
 	t.objects = decode.NewCache(t.codec, e.budget)
 	if e.config.OnMutation != nil {
 		t.detector = mutation.New(e.config.OnMutation)
+	}
+	if spec.Resumable {
+		t.journal = feed.NewJournal(e.config.BacklogLimit)
 	}
 	t.log.Store(new(logr.Discard()))
 	t.publish(nil)
@@ -83,6 +87,9 @@ func (t *Table) Subscribe(options feed.Options) *feed.Subscription {
 	return t.feed.Subscribe(options)
 }
 
+// Journal returns the subscription that outlasts a restart, or nil.
+func (t *Table) Journal() *feed.Journal { return t.journal }
+
 // Logger returns the logger of a running table.
 func (t *Table) Logger() logr.Logger { return *t.log.Load() }
 
@@ -101,9 +108,12 @@ func (t *Table) RemoveIndex(index *table.Index) {
 func (t *Table) write(change func(*txn)) int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	tx := txn{Table: t, changes: t.scratch, quiet: !isClosed(t.synced)}
+	tx := txn{Table: t, changes: t.scratch, quiet: !isClosed(t.synced) && t.journal == nil}
 	change(&tx)
 	t.publish(tx.changes)
+	if t.journal != nil {
+		t.journal.Push(tx.journalChanges())
+	}
 	t.stats.events.Add(uint64(tx.count))
 	const maxScratch = 4
 	if cap(tx.changes) <= maxScratch {

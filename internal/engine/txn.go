@@ -13,6 +13,8 @@ import (
 type txn struct {
 	*Table
 	changes []feed.Change
+	// catchUp is what the Journal is told in place of changes, if it is set.
+	catchUp []feed.Change
 	count   int
 	quiet   bool // Whether subscribers are told nothing.
 }
@@ -24,6 +26,13 @@ func (tx *txn) report(change feed.Change) {
 	}
 }
 
+func (tx *txn) journalChanges() []feed.Change {
+	if tx.catchUp != nil {
+		return tx.catchUp
+	}
+	return tx.changes
+}
+
 // put stores the next state of an object. With another UID it is another object.
 func (tx *txn) put(e *table.Entry, uid func() string) {
 	tx.rows.Unmark(e.Key())
@@ -31,15 +40,21 @@ func (tx *txn) put(e *table.Entry, uid func() string) {
 	if old != nil {
 		tx.objects.Retire(old, e)
 	}
-	switch {
-	case old == nil:
-		tx.report(feed.Change{Kind: feed.Added, New: e})
-	case areDifferent(tx.UID(old), uid()):
-		tx.report(feed.Change{Kind: feed.Deleted, Old: old, Inferred: true, Recreated: true})
-		tx.report(feed.Change{Kind: feed.Added, New: e})
-	default:
-		tx.report(feed.Change{Kind: feed.Updated, Old: old, New: e})
+	var changes [2]feed.Change
+	for _, change := range tx.appendChanges(changes[:0], old, e, uid) {
+		tx.report(change)
 	}
+}
+
+// appendChanges appends what leads from old, which may be nil, to e.
+func (t *Table) appendChanges(changes []feed.Change, old, e *table.Entry, uid func() string) []feed.Change {
+	if old != nil && !areDifferent(t.UID(old), uid()) {
+		return append(changes, feed.Change{Kind: feed.Updated, Old: old, New: e})
+	}
+	if old != nil {
+		changes = append(changes, feed.Change{Kind: feed.Deleted, Old: old, Inferred: true, Recreated: true})
+	}
+	return append(changes, feed.Change{Kind: feed.Added, New: e})
 }
 
 // areDifferent reports whether two UIDs prove two objects. Fakes often have none.

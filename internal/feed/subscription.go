@@ -96,7 +96,7 @@ func (s *Subscription) replay(deliver func(Change) bool) bool {
 			return false
 		}
 	}
-	s.signal()
+	signal(s.wake)
 	return true
 }
 
@@ -115,7 +115,7 @@ func (s *Subscription) drain(deliver func(Change) bool) bool {
 		s.mu.Lock()
 	}
 	if s.backlog.length > 0 {
-		s.signal()
+		signal(s.wake)
 	}
 	s.mu.Unlock()
 	return true
@@ -165,7 +165,7 @@ func (s *Subscription) startFrom(snapshot *table.Snapshot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.initial = snapshot
-	s.signal()
+	signal(s.wake)
 }
 
 func (s *Subscription) push(changes []Change) {
@@ -174,12 +174,12 @@ func (s *Subscription) push(changes []Change) {
 	for _, change := range changes {
 		s.backlog.push(change)
 	}
-	s.signal()
+	signal(s.wake)
 }
 
-func (s *Subscription) signal() {
+func signal(wake chan<- struct{}) {
 	select {
-	case s.wake <- struct{}{}:
+	case wake <- struct{}{}:
 	default:
 	}
 }

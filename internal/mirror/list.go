@@ -33,6 +33,7 @@ type fetched struct {
 	List
 	objects int
 	version string
+	saved   bool
 	watch   *openWatch // Where a streaming list goes on as a watch.
 }
 
@@ -63,7 +64,7 @@ func (m *Mirror) list(ctx context.Context) state {
 	m.progress.finishList(ticket, list.version)
 	m.listed(start, m.relistCause)
 	m.config.Log.V(1).Info("Listed", "objects", list.objects, "changes", changes, "duration", time.Since(start),
-		"resourceVersion", list.version, "streamed", list.watch != nil, "relistCause", m.relistCause)
+		"resourceVersion", list.version, "streamed", list.watch != nil, "fromSavedState", list.saved, "relistCause", m.relistCause)
 	if list.watch != nil {
 		return m.follow(ctx, list.watch)
 	}
@@ -83,6 +84,11 @@ func (m *Mirror) takeSlot(ctx context.Context) (release func(), err error) {
 }
 
 func (m *Mirror) fetch(ctx context.Context, options metav1.ListOptions) (*fetched, error) {
+	if m.saved != nil {
+		if list, err := m.fetchSaved(ctx, options); list != nil || err != nil {
+			return list, err
+		}
+	}
 	if m.config.Streaming && !m.cannotStream {
 		list, err := m.fetchStream(ctx, options)
 		if err == nil || ctx.Err() != nil {
@@ -108,7 +114,7 @@ func (m *Mirror) fetch(ctx context.Context, options metav1.ListOptions) (*fetche
 func (m *Mirror) fetchPages(ctx context.Context, options metav1.ListOptions) (*fetched, error) {
 	ctx, deadline := withDeadline(ctx, listStall, errListStalled)
 	defer deadline.close()
-	list := &fetched{List: m.config.Sink.BeginList()}
+	list := &fetched{List: m.config.Sink.BeginList(&options)}
 	request := selectorsOf(&options).options()
 	request.Limit = options.Limit
 	for {
@@ -142,7 +148,7 @@ func (m *Mirror) fetchStream(ctx context.Context, options metav1.ListOptions) (*
 	if err != nil {
 		return nil, err
 	}
-	list := &fetched{List: m.config.Sink.BeginList(), watch: w}
+	list := &fetched{List: m.config.Sink.BeginList(&options), watch: w}
 	if err := list.readInitialEvents(); err != nil {
 		w.close()
 		return nil, err

@@ -29,7 +29,7 @@ type Remote interface {
 // A Sink takes what a Mirror learns. Only Run's goroutine calls it.
 type Sink interface {
 	// BeginList starts to gather a list. One that fails is dropped uncommitted.
-	BeginList() List
+	BeginList(*metav1.ListOptions) List
 	// Apply takes an added, modified or deleted object.
 	Apply(*wire.Event)
 }
@@ -69,6 +69,7 @@ type Mirror struct {
 
 	// The rest belongs to Run's goroutine.
 	selectors     selectors // Those of the last list.
+	saved         Saved
 	listedAt      time.Time
 	relistCause   health.RelistCause
 	listBackoff   Backoff
@@ -97,8 +98,10 @@ const (
 	probing
 )
 
-// Run mirrors until ctx ends. Everything that it starts has ended when it returns.
-func (m *Mirror) Run(ctx context.Context) {
+// Run mirrors until ctx ends, starting from a saved state unless that is nil.
+// Everything that it starts has ended when it returns.
+func (m *Mirror) Run(ctx context.Context, saved Saved) {
+	m.saved = saved
 	ctx = logr.NewContext(ctx, m.config.Log)
 	defer m.Stop()
 	defer m.progress.stop()

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/internal/wire"
 )
@@ -37,11 +39,18 @@ func (m *Mirror) probe(ctx context.Context) state {
 // ServerVersion returns the server's present version, by a consistent read of at
 // most one object.
 func (m *Mirror) ServerVersion(ctx context.Context) (string, error) {
+	page, err := m.firstPage(ctx, m.options(), 1, func(*wire.Object) {})
+	return page.ResourceVersion, err
+}
+
+func (m *Mirror) firstPage(ctx context.Context, options metav1.ListOptions, limit int64, each func(*wire.Object)) (metav1.ListMeta, error) {
 	ctx, deadline := withDeadline(ctx, listStall, errListStalled)
 	defer deadline.close()
-	options := m.options()
 	request := selectorsOf(&options).options()
-	request.Limit = 1
-	page, err := m.config.Remote.List(ctx, request, func(*wire.Object) error { return nil })
-	return page.ResourceVersion, explain(ctx, err)
+	request.Limit = limit
+	page, err := m.config.Remote.List(ctx, request, func(object *wire.Object) error {
+		each(object)
+		return nil
+	})
+	return page, explain(ctx, err)
 }

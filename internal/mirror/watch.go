@@ -89,7 +89,8 @@ func (m *Mirror) open(ctx context.Context, request metav1.ListOptions) (*openWat
 
 func (m *Mirror) watch(ctx context.Context) state {
 	options := m.options()
-	if selectorsOf(&options) != m.selectors {
+	// Whoever widens the shard selector asks for a list, and narrowing it needs none.
+	if options.LabelSelector != m.selectors.label || options.FieldSelector != m.selectors.field {
 		return m.relist(health.RelistSelector)
 	}
 	target, cause := m.progress.takeRequests()

@@ -70,3 +70,35 @@ func (r *opReader) uvarint() int {
 		}
 	}
 }
+
+// expandedSize checks a delta from outside against the size of its base. It returns
+// -1 if an opReader would go out of bounds, or the result would pass limit.
+func expandedSize(delta string, baseSize, limit int) int {
+	rest, ok := []byte(delta), true
+	next := func() int {
+		value, n := binary.Uvarint(rest)
+		if ok = ok && n > 0 && n <= binary.MaxVarintLen32; !ok {
+			return 0
+		}
+		rest = rest[n:]
+		return int(value)
+	}
+	size, from := 0, 0
+	for len(rest) > 0 {
+		token := next()
+		if token>>1 > len(rest) {
+			return -1
+		}
+		rest, from, size = rest[token>>1:], from+token>>1, size+token>>1
+		if token&1 != 0 {
+			zigzag := next()
+			from += zigzag>>1 ^ -(zigzag & 1)
+		}
+		length := next()
+		if size += length; !ok || size > limit || length > 0 && (from < 0 || from+length > baseSize) {
+			return -1
+		}
+		from += length
+	}
+	return size
+}

@@ -55,3 +55,7 @@ func (r *roots) remember(s *sketch, root *base) {
 	}
 	r.templates = append(r.templates, template{*s, weak.Make(root)})
 }
+
+func (r *roots) has(root weak.Pointer[base]) bool {
+	return slices.ContainsFunc(r.templates, func(t template) bool { return t.root == root })
+}

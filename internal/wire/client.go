@@ -60,8 +60,8 @@ func ForConfig(config *rest.Config, httpClient *http.Client) (*Client, error) {
 	return NewClient(httpClient, root), nil
 }
 
-// Host returns the server's host and port.
-func (c *Client) Host() string { return c.root.Host }
+// Server returns the server's address, without any credentials.
+func (c *Client) Server() string { return c.root.Host + strings.TrimSuffix(c.root.Path, "/") }
 
 // CloseIdleConnections closes the transport's connections that carry no request.
 func (c *Client) CloseIdleConnections() {

@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubestow/kubestow/health"
+	"github.com/kubestow/kubestow/internal/shard"
+)
+
+// A ShardSet is the share of the namespaces that running tables hold. Its zero
+// value has none. Cluster-scoped resources are always held whole.
+type ShardSet struct {
+	// Whole lists the namespaced resources that are held whole too.
+	Whole []schema.GroupResource
+
+	mu        sync.Mutex
+	share     *shard.Share
+	followers map[*Table]struct{}
+}
+
+// Set changes the share. When it returns, the objects of lost shards have been
+// released, and reads in gained ones wait for a list.
+func (s *ShardSet) Set(share *shard.Share) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.share = share
+	for t := range s.followers {
+		t.setShare(share)
+	}
+}
+
+func (s *ShardSet) divides(id identity) bool {
+	return s != nil && !id.clusterScoped && !slices.Contains(s.Whole, id.resource.GroupResource())
+}
+
+func (s *ShardSet) follow(t *Table) (stop func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.share == nil {
+		s.share = shard.NewShare(shard.Layout{})
+	}
+	if s.followers == nil {
+		s.followers = map[*Table]struct{}{}
+	}
+	s.followers[t] = struct{}{}
+	t.setShare(s.share)
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.followers, t)
+	}
+}
+
+func (t *Table) setShare(share *shard.Share) {
+	t.write(func(tx *txn) {
+		t.coverage = t.coverage.with(func(c *coverage) {
+			c.wanted, c.standings = share, slices.Clone(c.standings)
+			for i := range c.standings {
+				s := &c.standings[i]
+				s.serving = s.serving.Intersect(share)
+				_, s.failure = s.mirror.Standing()
+				s.release(tx, func(namespace string) bool { return !s.serving.Has(namespace) })
+				if !s.serving.Includes(share) {
+					s.mirror.Relist(health.RelistShards)
+				}
+			}
+		})
+	})
+}
+
+// serves reports whether the source is to hold a namespace's objects.
+func (s *source) serves(c *coverage, namespace string) bool {
+	return c.wanted == nil || c.find(s.part.Namespace).serving.Has(namespace)
+}
+
+// shareListedBy returns the shards that a list with this selector is sure to cover.
+func (s *source) shareListedBy(selector string) *shard.Share {
+	c := s.table.Current().coverage
+	if c.wanted == nil || c.wanted.Selector() == selector {
+		return c.wanted
+	}
+	return c.find(s.part.Namespace).serving // The share has changed since the request.
+}
+
+// startServing records that a list has covered these shards, and returns those
+// of them that are still wanted.
+func (s *source) startServing(tx *txn, listed *shard.Share) *shard.Share {
+	wanted := tx.coverage.wanted
+	if wanted == nil {
+		return nil
+	}
+	serving := listed.Intersect(wanted)
+	tx.coverage = tx.coverage.with(func(c *coverage) {
+		c.standings = slices.Clone(c.standings)
+		c.find(s.part.Namespace).serving = serving
+	})
+	if !serving.Includes(wanted) {
+		s.mirror.Relist(health.RelistShards)
+	}
+	return serving
+}

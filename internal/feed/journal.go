@@ -1,0 +1,100 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/kubestow/kubestow/internal/table"
+)
+
+// A Journal is a subscriber's backlog that exists whether or not anyone reads it,
+// and that can say what its reader has yet to finish with. Saved together with the
+// table, that lets the reader go on after a restart.
+type Journal struct {
+	wake   chan struct{}
+	closed chan struct{}
+	reader sync.Mutex
+
+	mu       sync.Mutex
+	backlog  backlog
+	inFlight *Change
+	finished uint64
+}
+
+// NewJournal returns an empty Journal with a backlog limit in bytes.
+func NewJournal(limit int64) *Journal {
+	return &Journal{wake: make(chan struct{}, 1), closed: make(chan struct{}), backlog: backlog{limit: limit}}
+}
+
+// Push queues changes.
+func (j *Journal) Push(changes []Change) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, change := range changes {
+		j.backlog.push(change)
+	}
+	signal(j.wake)
+}
+
+// Close ends Run.
+func (j *Journal) Close() { close(j.closed) }
+
+// ErrJournalBusy is returned by Run while another call is under way.
+var ErrJournalBusy = errors.New("another loop is reading this watch's resumable changes")
+
+// Run calls deliver with each change until it returns false, ctx ends or the
+// Journal is closed. A change is finished with once deliver has returned.
+func (j *Journal) Run(ctx context.Context, deliver func(Change) bool) error {
+	if !j.reader.TryLock() {
+		return ErrJournalBusy
+	}
+	defer j.reader.Unlock()
+	for ctx.Err() == nil && !isClosed(j.closed) {
+		change := j.next()
+		if change == nil {
+			select {
+			case <-j.wake:
+			case <-j.closed:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		more := deliver(*change)
+		j.mu.Lock()
+		j.inFlight = nil
+		j.finished++
+		j.mu.Unlock()
+		if !more {
+			break
+		}
+	}
+	return nil
+}
+
+// next repeats a change whose delivery panicked.
+func (j *Journal) next() *Change {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.inFlight == nil {
+		if change, ok := j.backlog.pop(); ok {
+			j.inFlight = &change
+		}
+	}
+	return j.inFlight
+}
+
+// LastSeen returns, for each key with an unfinished change, the state that the
+// reader saw last: nil where it knows of none. It also counts the finished changes.
+func (j *Journal) LastSeen() (seen map[string]*table.Entry, finished uint64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	seen = map[string]*table.Entry{}
+	for n := j.backlog.last; n != nil; n = n.prev {
+		seen[n.Subject().Key()] = n.Old
+	}
+	if j.inFlight != nil {
+		seen[j.inFlight.Subject().Key()] = j.inFlight.Old
+	}
+	return seen, j.finished
+}
