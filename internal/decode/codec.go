@@ -119,8 +119,7 @@ func (c *Codec) DecodeRaw(raw []byte) (runtime.Object, error) {
 func (c *Codec) Decode(object runtime.Object, blob pack.Blob) (size int) {
 	scratch := c.takeScratch()
 	defer c.returnScratch(scratch)
-	raw, pieces := scratch.ExpandPieces(blob)
-	size, err := c.decode(object, raw, pieces)
+	size, err := c.decode(object, scratch.Expand(blob), scratch)
 	if err != nil {
 		// Only a decoder that gives two answers for the same bytes gets here.
 		panic(fmt.Sprintf("kubestow: a %s that decoded once no longer does: %v", c.goType, err))
@@ -128,7 +127,7 @@ func (c *Codec) Decode(object runtime.Object, blob pack.Blob) (size int) {
 	return size
 }
 
-func (c *Codec) decode(object runtime.Object, payload []byte, pieces []string) (size int, err error) {
+func (c *Codec) decode(object runtime.Object, payload []byte, source *pack.Scratch) (size int, err error) {
 	fixups, body := cutFixups(payload)
 	switch {
 	case scan.IsJSON(body):
@@ -136,7 +135,7 @@ func (c *Codec) decode(object runtime.Object, payload []byte, pieces []string) (
 	case c.plan == nil:
 		err = errors.New("the server sent protobuf, which this Go type cannot decode")
 	default:
-		d := newProtoDecoder(payload, pieces)
+		d := newProtoDecoder(payload, source)
 		err = d.message(c.plan, reflect.ValueOf(object).UnsafePointer(), payload, len(payload)-len(body))
 		size = d.size + sizeOfType(c.goType)
 	}
@@ -185,11 +184,8 @@ func (c *Codec) Inspect(blob pack.Blob, f func(raw []byte)) {
 func (c *Codec) Same(blob pack.Blob, payload, version []byte) bool {
 	scratch := c.takeScratch()
 	defer c.returnScratch(scratch)
-	if scratch.Equal(blob, payload) {
-		return true
-	}
 	held := scratch.Expand(blob)
-	if scan.IsJSON(held) && bytes.Equal(afterKind(held), afterKind(payload)) {
+	if bytes.Equal(held, payload) || scan.IsJSON(held) && bytes.Equal(afterKind(held), afterKind(payload)) {
 		return true
 	}
 	// Another server, or another encoding, may spell the same object otherwise.

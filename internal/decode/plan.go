@@ -19,6 +19,7 @@ import (
 type plan struct {
 	goType    reflect.Type
 	sliceType reflect.Type
+	size      uintptr
 	shape     shape
 
 	// Plans are filled on first use, since most messages never occur.
@@ -43,6 +44,7 @@ type field struct {
 	message *plan // Of the field or its elements.
 	offset  uint32
 	op      op
+	wire    uint8 // The wire type that op reads.
 }
 
 type op uint8
@@ -69,7 +71,7 @@ const (
 	quantityMapOp
 )
 
-func (o op) wireType() uint64 {
+func (o op) wireType() uint8 {
 	if o < stringOp {
 		return scan.Varint
 	}
@@ -94,7 +96,7 @@ func (p *planner) plan(goType reflect.Type) *plan {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.plans[goType] == nil {
-		p.plans[goType] = &plan{goType: goType, sliceType: reflect.SliceOf(goType), shape: shapeOf(goType), planner: p}
+		p.plans[goType] = &plan{goType: goType, sliceType: reflect.SliceOf(goType), size: goType.Size(), shape: shapeOf(goType), planner: p}
 	}
 	return p.plans[goType]
 }
@@ -152,7 +154,7 @@ func (p *plan) compile() {
 		if p.goType == reflect.TypeFor[metav1.ObjectMeta]() && (f.Name == "Name" || f.Name == "UID") {
 			op = identityOp
 		}
-		p.fields[number] = field{message, uint32(f.Offset), op}
+		p.fields[number] = field{message, uint32(f.Offset), op, op.wireType()}
 	}
 }
 
@@ -209,56 +211,4 @@ func isBytes(t reflect.Type) bool { return t == reflect.TypeFor[[]byte]() }
 // generated merges data into the message at target with the type's own Unmarshal.
 func (p *plan) generated(target unsafe.Pointer, data []byte) error {
 	return reflect.NewAt(p.goType, target).Interface().(unmarshaler).Unmarshal(data) // The planner checked.
-}
-
-// nextField reads the field at offset at. A varint is returned as value, and the
-// content of any other field is data[from:to]. It returns a negative to for
-// anything else, which is for the generated code to judge.
-func nextField(data []byte, at int) (tag, value uint64, from, to int) {
-	if at+1 < len(data) && data[at]|data[at+1] < 0x80 {
-		tag, value, from = uint64(data[at]), uint64(data[at+1]), at+2
-	} else {
-		if tag, from = scan.Uvarint(data, at); from >= 0 {
-			value, from = scan.Uvarint(data, from)
-		}
-		if from < 0 {
-			return 0, 0, 0, -1
-		}
-	}
-	switch {
-	case tag&7 == scan.Bytes && value <= uint64(len(data)-from):
-		return tag, value, from, from + int(value)
-	case tag&7 == scan.Varint:
-		return tag, value, from, from
-	default:
-		return 0, 0, 0, -1
-	}
-}
-
-// lookup returns the field that a tag stands for. Field zero is always generatedOp.
-func lookup(fields []field, tag uint64) *field {
-	if number := tag >> 3; number < uint64(len(fields)) && fields[number].op.wireType() == tag&7 {
-		return &fields[number]
-	}
-	return &fields[0]
-}
-
-const firstField, secondField = 1<<3 | scan.Bytes, 2<<3 | scan.Bytes
-
-// mapEntry splits data[at:] into the key and value of a map entry, in the one
-// layout that Kubernetes writes.
-func mapEntry(data []byte, at int) (keyFrom, keyTo, valueFrom int, ok bool) {
-	tag, _, keyFrom, keyTo := nextField(data, at)
-	if tag != firstField {
-		return 0, 0, 0, false
-	}
-	valueFrom, ok = soleField(data, keyTo, secondField)
-	return keyFrom, keyTo, valueFrom, ok
-}
-
-// soleField reports whether data[at:] is one field with this tag, and where its
-// content starts.
-func soleField(data []byte, at int, want uint64) (from int, ok bool) {
-	tag, _, from, to := nextField(data, at)
-	return from, tag == want && to == len(data)
 }

@@ -3,10 +3,8 @@ package decode
 import (
 	"errors"
 	"reflect"
-	"unsafe"
 
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // maxNesting is far more than any built-in kind has.
@@ -20,8 +18,9 @@ func (p *plan) check(data []byte, depth int) error {
 	case structShape:
 		return p.checkFields(data, depth)
 	case timeShape:
-		var t metav1.Time
-		return t.Unmarshal(data)
+		if _, ok := wholeSeconds(data, 0); ok {
+			return nil
+		}
 	case quantityShape:
 		return checkQuantity(data)
 	case fieldSetShape:
@@ -43,7 +42,10 @@ func (p *plan) checkFields(data []byte, depth int) error {
 	}
 	fields := p.compiled()
 	for at := 0; at < len(data); {
-		tag, _, from, to := nextField(data, at)
+		tag, _, from, to := shortField(data, at)
+		if to < 0 {
+			tag, _, from, to = nextField(data, at)
+		}
 		if to < 0 {
 			return p.checkGenerated(data[at:])
 		}
@@ -76,6 +78,16 @@ func checkQuantity(data []byte) error {
 	if !ok {
 		return new(resource.Quantity).Unmarshal(data)
 	}
-	_, err := resource.ParseQuantity(unsafe.String(unsafe.SliceData(data[from:]), len(data)-from))
+	digits := from
+	for digits < len(data) && data[digits]-'0' < 10 {
+		digits++
+	}
+	switch string(data[digits:]) {
+	case "", "m", "k", "M", "G", "Ki", "Mi", "Gi":
+		if digits > from {
+			return nil
+		}
+	}
+	_, err := resource.ParseQuantity(string(data[from:]))
 	return err
 }

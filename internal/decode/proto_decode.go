@@ -2,31 +2,35 @@ package decode
 
 import (
 	"reflect"
+	"time"
 	"unsafe"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubestow/kubestow/internal/pack"
 )
 
 // In an object larger than largeObject, strings shorter than largeString are
 // copied, or a name that a program keeps would pin all of it.
 const largeObject, largeString = 32 << 10, 1 << 10
 
-// A protoDecoder gives the same result as the generated Unmarshal with a third of
-// the allocations: slices have their exact size, and most strings point into the
+// A protoDecoder gives the same result as the generated Unmarshal with half of the
+// allocations: slices have their exact size, and most strings point into the
 // packed bytes, which never change.
 //
 // Offsets count from the start of the object throughout.
 type protoDecoder struct {
-	pieces   []string // What is left of the object's bytes, as immutable pieces.
-	start    int      // The offset of pieces[0].
-	shortest int      // The shortest string that is shared.
-	size     int      // Bytes allocated.
+	source   *pack.Scratch // What the bytes were expanded in, if anything.
+	shortest int           // Strings no longer than this are copied.
+	size     int           // Bytes allocated.
 }
 
-func newProtoDecoder(data []byte, pieces []string) protoDecoder {
-	d := protoDecoder{pieces: pieces}
-	if len(data) > largeObject {
+func newProtoDecoder(data []byte, source *pack.Scratch) protoDecoder {
+	d := protoDecoder{source: source}
+	if source == nil {
+		d.shortest = len(data)
+	} else if len(data) > largeObject {
 		d.shortest = largeString
 	}
 	return d
@@ -35,11 +39,8 @@ func newProtoDecoder(data []byte, pieces []string) protoDecoder {
 // text returns data[from:] as a string.
 func (d *protoDecoder) text(data []byte, from int) string {
 	if len(data)-from > d.shortest {
-		for len(d.pieces) > 0 && d.start+len(d.pieces[0]) <= from {
-			d.start, d.pieces = d.start+len(d.pieces[0]), d.pieces[1:]
-		}
-		if len(d.pieces) > 0 && len(data)-d.start <= len(d.pieces[0]) {
-			return d.pieces[0][from-d.start : len(data)-d.start]
+		if text, ok := d.source.Lasting(from, len(data)); ok {
+			return text
 		}
 	}
 	d.size += len(data) - from
@@ -57,6 +58,10 @@ func (d *protoDecoder) message(p *plan, target unsafe.Pointer, data []byte, at i
 	case structShape:
 		return d.fields(p, target, data, at)
 	case timeShape:
+		if seconds, ok := wholeSeconds(data, at); ok {
+			(*metav1.Time)(target).Time = time.Unix(seconds, 0)
+			return nil
+		}
 		return (*metav1.Time)(target).Unmarshal(data[at:])
 	case quantityShape:
 		return d.quantity((*resource.Quantity)(target), data, at)
@@ -82,7 +87,10 @@ func (d *protoDecoder) quantity(q *resource.Quantity, data []byte, at int) (err 
 func (d *protoDecoder) fields(p *plan, target unsafe.Pointer, data []byte, at int) error {
 	fields := p.compiled()
 	for at < len(data) {
-		tag, value, from, to := nextField(data, at)
+		tag, value, from, to := shortField(data, at)
+		if to < 0 {
+			tag, value, from, to = nextField(data, at)
+		}
 		if to < 0 {
 			return p.generated(target, data[at:])
 		}
@@ -118,7 +126,9 @@ func (d *protoDecoder) fields(p *plan, target unsafe.Pointer, data []byte, at in
 		case bytesOp:
 			*(*[]byte)(slot) = d.bytes(data[from:to])
 		case messageOp:
-			err = d.message(f.message, slot, data[:to], from)
+			if from < to || f.message.shape != structShape {
+				err = d.message(f.message, slot, data[:to], from)
+			}
 		case messagePointerOp:
 			if *(*unsafe.Pointer)(slot) == nil {
 				*(*unsafe.Pointer)(slot) = d.allocate(f.message, 1)
@@ -153,7 +163,7 @@ type sliceHeader struct {
 }
 
 func (d *protoDecoder) allocate(p *plan, n int) unsafe.Pointer {
-	d.size += n * sizeOfType(p.goType)
+	d.size += n * int(p.size)
 	if n == 1 {
 		return reflect.New(p.goType).UnsafePointer()
 	}
@@ -192,7 +202,7 @@ func (d *protoDecoder) messages(p *plan, slot *sliceHeader, data []byte, at int)
 	for i := range uintptr(n) {
 		var from int
 		_, _, from, at = nextField(data, at)
-		if err := d.message(p, unsafe.Add(slot.data, i*p.goType.Size()), data[:at], from); err != nil {
+		if err := d.message(p, unsafe.Add(slot.data, i*p.size), data[:at], from); err != nil {
 			return 0, err
 		}
 	}

@@ -58,7 +58,7 @@ func (d *differ) diff(delta, raw []byte, b *base, limit int) ([]byte, bool) {
 	for at := 0; at+word <= len(raw); {
 		from, length := d.bestMatch(raw, at, skew, trusted)
 		if length == 0 {
-			if spent+at-done > limit {
+			if spent+at-done > 2*limit { // Hex digits will be halved.
 				return delta, false
 			}
 			// Speed up through data with nothing in common, such as keys. An odd

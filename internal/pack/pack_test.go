@@ -27,7 +27,9 @@ func edit(r *rand.Rand, data []byte, edits int) []byte {
 		at := r.IntN(len(data) + 1)
 		end := min(at+r.IntN(20), len(data))
 		with := randomBytes(r, r.IntN(20), 256)
-		if from := r.IntN(len(data) + 1); r.IntN(4) == 0 {
+		if r.IntN(4) == 0 {
+			with = fmt.Appendf(nil, "%x", with)[:r.IntN(2*len(with)+1)]
+		} else if from := r.IntN(len(data) + 1); r.IntN(4) == 0 {
 			with = bytes.Clone(data[from:min(from+r.IntN(100), len(data))])
 		}
 		data = slices.Replace(data, at, end, with...)
@@ -38,13 +40,22 @@ func edit(r *rand.Rand, data []byte, edits int) []byte {
 func checkBlob(t *testing.T, blob pack.Blob, want []byte) {
 	t.Helper()
 	var scratch pack.Scratch
-	raw, pieces := scratch.ExpandPieces(blob)
-	if !bytes.Equal(raw, want) || strings.Join(pieces, "") != string(want) {
+	if raw := scratch.Expand(blob); !bytes.Equal(raw, want) {
 		t.Fatalf("expanded %d bytes that differ from the %d packed", len(raw), len(want))
 	}
-	if !scratch.Equal(blob, want) || scratch.Equal(blob, append(bytes.Clone(want), 0)) ||
-		len(want) > 0 && scratch.Equal(blob, want[:len(want)-1]) {
-		t.Fatal("Equal disagrees with Expand")
+	lasting := map[int]string{}
+	for from := len(want) - 1; from >= 0; from -= 7 {
+		if text, ok := scratch.Lasting(from, min(from+5, len(want))); ok {
+			lasting[from] = text
+		}
+	}
+	var other pack.Packer
+	other.Pack(make([]byte, len(want)), 0)
+	scratch.Expand(other.Pack(make([]byte, len(want)+1), 0))
+	for from, text := range lasting {
+		if text != string(want[from:min(from+5, len(want))]) {
+			t.Fatalf("the lasting string at %d is wrong", from)
+		}
 	}
 }
 

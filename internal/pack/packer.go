@@ -99,8 +99,8 @@ func (p *Packer) Rest() {
 	if p.workspace == nil {
 		return
 	}
-	if cap(p.differ.plain) <= maxIdleBuffer && cap(p.near)+cap(p.far) <= maxIdleBuffer {
-		p.differ.loaded = nil
+	if cap(p.near)+cap(p.far) <= maxIdleBuffer {
+		p.differ.loaded, p.differ.plain = nil, nil
 		p.differ.scratch.Release()
 		p.idle.Put(p.workspace)
 	}
