@@ -137,10 +137,10 @@ func TestSecretValuesThatAProviderQuotesAreHidden(t *testing.T) {
 				w.Fatalf("the password is in:\n%s", told)
 			}
 		}
-		heal := w.provider.fail("create", fmt.Errorf("bad value %q, or %s!", password, strings.TrimSpace(password)))
+		heal := w.provider.fail("create", fmt.Errorf("bad value %q, or %s here", password, strings.TrimSpace(password)))
 		w.put(secret(password), podWithSecret("web", "1", false))
 		stop := w.start()
-		expectHidden(`bad value "[redacted]", or [redacted]!`)
+		expectHidden(`bad value "[redacted]", or [redacted] here`)
 		heal()
 		w.wait(5 * time.Second)
 
@@ -152,6 +152,17 @@ func TestSecretValuesThatAProviderQuotesAreHidden(t *testing.T) {
 		w.provider.exit("1", 1, "cannot log in with "+password)
 		w.settle()
 		expectHidden("cannot log in with [redacted]")
+	})
+}
+
+func TestSecretValuesAreHiddenForAPodThatEndedBetweenRuns(t *testing.T) {
+	run(t, func(w *world) {
+		w.put(secret("swordfish"), podWithSecret("web", "1", false))
+		stop := w.start()
+		stop()
+		w.provider.exit("1", 1, "cannot log in with swordfish")
+		w.start()
+		w.expectText(w.pod("web").Status.ContainerStatuses[0].State.Terminated.Message, "cannot log in with [redacted]")
 	})
 }
 
