@@ -66,7 +66,7 @@ func (i *informer) AddEventHandlerWithOptions(handler toolscache.ResourceEventHa
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	registration := handlers.Register(i.view, handler, handlers.Options{
-		Name: engine.CallSite(), Log: ptr.Deref(options.Logger, i.log),
+		Name: fmt.Sprintf("%T at %s", handler, engine.CallSite()), Log: ptr.Deref(options.Logger, i.log),
 		Resync: periods.general, NamespaceResync: periods.namespaces,
 	})
 	if i.IsStopped() || !i.deliveries.add(registration.Run) {
