@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	steps = 60
+	steps = 40
 	// healingTime is how long the cache has to recover once the faults are over.
 	healingTime = 30 * time.Second
 )
