@@ -36,9 +36,11 @@ type cachedNamespaces struct {
 	mirror *kubestow.Mirror[corev1.Namespace]
 	marks  *marks
 	synced chan struct{}
-	// knownActive maps names to a Ref that was found active. While the mirror holds
+
+	mu sync.RWMutex
+	// knownActive has, by name, a Ref that was found active. While the mirror holds
 	// that same Ref, a decision needs no decode.
-	knownActive sync.Map
+	knownActive map[string]kubestow.Ref[corev1.Namespace]
 }
 
 func watchNamespaces(ctx context.Context, cache *kubestow.Cache, marks *marks) (*cachedNamespaces, error) {
@@ -46,7 +48,7 @@ func watchNamespaces(ctx context.Context, cache *kubestow.Cache, marks *marks) (
 	if err != nil {
 		return nil, err
 	}
-	c := &cachedNamespaces{mirror: mirror, marks: marks, synced: make(chan struct{})}
+	c := &cachedNamespaces{mirror: mirror, marks: marks, synced: make(chan struct{}), knownActive: map[string]kubestow.Ref[corev1.Namespace]{}}
 	ctx, cancel := context.WithCancel(ctx)
 	go c.sweep(ctx)
 	go func() {
@@ -57,17 +59,25 @@ func watchNamespaces(ctx context.Context, cache *kubestow.Cache, marks *marks) (
 }
 
 func (c *cachedNamespaces) follow(ctx context.Context) {
-	defer c.knownActive.Clear()
 	for change := range c.mirror.Changes(ctx, kubestow.Named("nslifecycle"), kubestow.AfterInitial(func() { close(c.synced) })) {
 		ref := change.Latest()
 		name := ref.Key().Name
-		if !change.New.IsZero() && !isTerminating(ref.Shared()) {
-			c.knownActive.Store(name, ref)
-			continue
+		isActive := !change.New.IsZero() && !isTerminating(ref.Shared())
+		c.mu.Lock()
+		if isActive {
+			c.knownActive[name] = ref
+		} else {
+			delete(c.knownActive, name)
+			c.marks.removeSeen(name, ref.UID())
 		}
-		c.knownActive.Delete(name)
-		c.marks.removeSeen(name, ref.UID())
+		c.mu.Unlock()
 	}
+}
+
+func (c *cachedNamespaces) isKnownActive(name string, ref kubestow.Ref[corev1.Namespace]) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.knownActive[name] == ref
 }
 
 // sweep removes the marks that no change will: those of deletions that failed, and
@@ -139,12 +149,13 @@ func (c *cachedNamespaces) state(ctx context.Context, name string) (state, error
 		return unknown, err
 	}
 	ref, err := snap.Ref("", name)
-	if apierrors.IsNotFound(err) {
-		return unknown, nil
-	} else if err != nil {
+	if err != nil {
+		if apierrors.IsNotFound(err) { // It allocates even for nil, so the usual path avoids it.
+			return unknown, nil
+		}
 		return unknown, err
 	}
-	if known, _ := c.knownActive.Load(name); known != ref && isTerminating(ref.Shared()) {
+	if !c.isKnownActive(name, ref) && isTerminating(ref.Shared()) {
 		return terminating, nil
 	}
 	if marked {
