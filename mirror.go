@@ -35,18 +35,20 @@ func newMirror[T any](ctx context.Context, cache *Cache, view engine.View, relea
 }
 
 // A SnapshotOption asks for a snapshot of some freshness.
-type SnapshotOption func(*engine.Freshness)
+type SnapshotOption func(engine.Freshness) engine.Freshness
 
 // AtLeast asks for a snapshot at least as new as a resource version of the same
 // resource, such as that of a write.
 func AtLeast(resourceVersion string) SnapshotOption {
-	return func(f *engine.Freshness) { f.Version = resourceVersion }
+	return func(f engine.Freshness) engine.Freshness {
+		return engine.Freshness{Version: resourceVersion, Present: f.Present}
+	}
 }
 
 // UpToDate asks for a snapshot at least as new as the server is now. That takes a
 // small request and often about a second.
 func UpToDate() SnapshotOption {
-	return func(f *engine.Freshness) { f.Present = true }
+	return func(f engine.Freshness) engine.Freshness { return engine.Freshness{Version: f.Version, Present: true} }
 }
 
 // Snapshot returns the present state. It is the one place where a read waits: for
@@ -62,7 +64,7 @@ func (m *Mirror[T]) Snapshot(ctx context.Context, options ...SnapshotOption) (*S
 	}
 	var freshness engine.Freshness
 	for _, option := range options {
-		option(&freshness)
+		freshness = option(freshness)
 	}
 	state, err := m.view.Await(ctx, "", freshness)
 	if err != nil {

@@ -51,7 +51,7 @@ func (s *settings) newInformer(spec engine.Spec, resync time.Duration, indexers 
 	}
 	i.store = newStore(indexers, store.Config{
 		Table: i.table, Key: cache.DeletionHandlingMetaNamespaceKeyFunc, Status: i.Status,
-		FollowsNamespaces: s.engine.Config().LimitsNamespaces(),
+		FollowsNamespaces: s.engine.Config().VariesNamespaces(),
 	})
 	return i
 }

@@ -61,7 +61,7 @@ func newResourceFactory(config *rest.Config, example runtime.Object, resync time
 func (f *resourceFactory) ForResource(resource schema.GroupVersionResource) GenericInformer {
 	shared := f.share(resource, func() (cache.SharedIndexInformer, health.Reporter) {
 		// Only the choice of namespaces depends on whether the resource has any.
-		discover := f.settings.namespace != "" || f.settings.engine.Config().LimitsNamespaces()
+		discover := f.settings.namespace != "" || f.settings.engine.Config().VariesNamespaces()
 		spec := engine.Spec{Example: f.example, Resource: resource}
 		i := f.settings.newInformer(spec, f.resync, namespaceIndexers(), func() engine.Origin {
 			return engine.Origin{Client: f.client, Discover: discover}

@@ -91,6 +91,6 @@ func NewSharedIndexInformer(source cache.ListerWatcher, example runtime.Object, 
 func (s *settings) checkForListerWatcher() error {
 	config := s.engine.Config()
 	return errors.Join(
-		refuseIf(s.namespace != "" || config.LimitsNamespaces(), "the namespaces are the ListerWatcher's to choose"),
+		refuseIf(s.namespace != "" || config.VariesNamespaces(), "the namespaces are the ListerWatcher's to choose"),
 		refuseIf(config.Streaming || config.Gzip, "streaming lists and compression are the ListerWatcher's to choose"))
 }

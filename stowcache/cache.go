@@ -223,7 +223,7 @@ func (c *packedCache) open(key informerKey, mapping *meta.RESTMapping) (*informe
 	_, hasRest := scope[cache.AllNamespaces]
 	i := &informer{
 		key: key, objectType: share.Type, namespaced: namespaced, scope: scope, resyncs: scope.resyncs(),
-		selectsAll: hasRest && !c.engine.Config().LimitsNamespaces(),
+		selectsAll: hasRest && !c.engine.Config().VariesNamespaces(),
 		view:       view, release: release, log: *c.engine.Config().Log, deliveries: &c.deliveries, stopped: make(chan struct{}),
 	}
 	c.informers[key] = i

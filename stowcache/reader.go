@@ -103,7 +103,7 @@ func (i *informer) get(ctx context.Context, name client.ObjectKey, skipWrites bo
 	if err != nil {
 		return nil, i.readError("get", name.String(), err)
 	}
-	return state.GetLatest(name.Namespace, table.Key(name.Namespace, name.Name))
+	return state.Get(name.Namespace, table.Key(name.Namespace, name.Name))
 }
 
 func (i *informer) find(ctx context.Context, request *client.ListOptions) ([]*table.Entry, error) {

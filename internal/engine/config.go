@@ -71,5 +71,8 @@ func NewConfig[Option ~func(*Config) error](options []Option) (Config, error) {
 // LimitsNamespaces reports whether the settings choose the namespaces to watch.
 func (c *Config) LimitsNamespaces() bool { return c.Namespaces != nil || c.NamespaceSelector != nil }
 
+// VariesNamespaces reports whether the namespaces that are held may change.
+func (c *Config) VariesNamespaces() bool { return c.LimitsNamespaces() || c.Shards != nil }
+
 // PanicOnMutation is what the mutation detector does by default.
 func PanicOnMutation(mutation *health.Mutation) { panic(mutation) }

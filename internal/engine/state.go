@@ -28,32 +28,17 @@ func (s *State) Check(namespace string) error { return s.coverage.check(namespac
 
 // Get returns the entry of a key in a namespace, or nil if there is no such object.
 func (s *State) Get(namespace, key string) (*table.Entry, error) {
-	if err := s.checkKey(namespace, key); err != nil {
+	if err := s.coverage.check(namespace); err != nil {
 		return nil, err
 	}
-	return s.Rows.Get(key), nil
-}
-
-// GetLatest is Get for callers who will take a newer state. It is quicker for
-// objects in constant use.
-func (s *State) GetLatest(namespace, key string) (*table.Entry, error) {
-	if err := s.checkKey(namespace, key); err != nil {
-		return nil, err
+	if u := s.Rows.Unreadable(key); u != nil {
+		return nil, u.Err
 	}
-	if e := s.table.objects.Hot(key); e != nil {
+	// What is hot belongs to the present state, so that is checked afterwards.
+	if e := s.table.objects.Hot(key); e != nil && s.table.Current() == s {
 		return e, nil
 	}
 	return s.Rows.Get(key), nil
-}
-
-func (s *State) checkKey(namespace, key string) error {
-	if err := s.coverage.check(namespace); err != nil {
-		return err
-	}
-	if u := s.Rows.Unreadable(key); u != nil {
-		return u.Err
-	}
-	return nil
 }
 
 // Find yields the entries that match q, in key order. It fails if an unreadable

@@ -90,11 +90,19 @@ func (j *Journal) LastSeen() (seen map[string]*table.Entry, finished uint64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	seen = map[string]*table.Entry{}
-	for n := j.backlog.last; n != nil; n = n.prev {
-		seen[n.Subject().Key()] = n.Old
+	note := func(change *Change) {
+		// An object that comes and goes counts as seen. The reader may take its add and
+		// crash, and a delete too many does less harm than one too few.
+		key := change.Subject().Key()
+		if last, noted := seen[key]; !noted || last == nil && change.Kind == Deleted {
+			seen[key] = change.Old
+		}
 	}
 	if j.inFlight != nil {
-		seen[j.inFlight.Subject().Key()] = j.inFlight.Old
+		note(j.inFlight)
+	}
+	for n := j.backlog.first; n != nil; n = n.next {
+		note(&n.Change)
 	}
 	return seen, j.finished
 }

@@ -1,10 +1,11 @@
 package table
 
 import (
-	"hash/maphash"
 	"strings"
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/kubestow/kubestow/internal/pack"
 	"github.com/kubestow/kubestow/internal/scan"
@@ -82,7 +83,6 @@ func Key(namespace, name string) string {
 
 // A Builder makes the entries of one table. It serves one goroutine at a time.
 type Builder struct {
-	seed    maphash.Seed
 	scratch []byte
 	last    *Group // Neighbours mostly share a group.
 }
@@ -101,7 +101,7 @@ func (b *Builder) Key(h *scan.Header) string {
 // of its owner or, without one, of its namespace and labels.
 func (b *Builder) Family(h *scan.Header) uint64 {
 	if len(h.Owners) > 0 {
-		return maphash.Bytes(b.seed, h.Owners[0])
+		return xxhash.Sum64(h.Owners[0])
 	}
 	return b.groupOf(h, nil).hash
 }
@@ -129,7 +129,7 @@ func (b *Builder) Plain(key string, h *scan.Header, value any, size int) *Entry 
 }
 
 func (b *Builder) entry(h *scan.Header, previous *Entry) *Entry {
-	return &Entry{group: b.groupOf(h, previous), uidHash: hashUID(b.seed, h.UID)}
+	return &Entry{group: b.groupOf(h, previous), uidHash: hashUID(h.UID)}
 }
 
 func (b *Builder) groupOf(h *scan.Header, previous *Entry) *Group {
@@ -138,11 +138,11 @@ func (b *Builder) groupOf(h *scan.Header, previous *Entry) *Group {
 	case previous != nil && previous.group.encoded == string(b.scratch):
 		return previous.group
 	case b.last == nil || b.last.encoded != string(b.scratch):
-		b.last = &Group{encoded: string(b.scratch), hash: maphash.Bytes(b.seed, b.scratch)}
+		b.last = &Group{encoded: string(b.scratch), hash: xxhash.Sum64(b.scratch)}
 	}
 	return b.last
 }
 
-func hashUID(seed maphash.Seed, uid []byte) uint32 {
-	return uint32(maphash.Bytes(seed, uid) >> 32)
+func hashUID(uid []byte) uint32 {
+	return uint32(xxhash.Sum64(uid) >> 32)
 }

@@ -2,8 +2,9 @@ package table
 
 import (
 	"encoding/binary"
-	"hash/maphash"
 	"iter"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/kubestow/kubestow/internal/scan"
 )
@@ -123,6 +124,6 @@ func (p posting) less(other posting) bool {
 	return p.group.less(other.group)
 }
 
-func hashTerm(seed maphash.Seed, key, value string) uint64 {
-	return maphash.Comparable(seed, [2]string{key, value})
+func hashTerm(key, value string) uint64 {
+	return xxhash.Sum64String(key)*31 + xxhash.Sum64String(value)
 }

@@ -44,7 +44,7 @@ func (q *Query) matchesGroup(g *Group) bool {
 }
 
 func (s *Snapshot) matchesUID(q *Query, e *Entry) bool {
-	return q.UID == "" || e.uidHash == hashUID(s.seed, []byte(q.UID)) && q.UIDOf(e) == q.UID
+	return q.UID == "" || e.uidHash == hashUID([]byte(q.UID)) && q.UIDOf(e) == q.UID
 }
 
 // Find yields the entries that match q, in key order, and decodes none.
@@ -84,7 +84,7 @@ func (s *Snapshot) matchesIndexes(matches []IndexMatch, e *Entry) bool {
 func (s *Snapshot) candidates(q *Query) (iter.Seq[*Entry], []IndexMatch) {
 	switch {
 	case q.UID != "":
-		return s.withUIDHash(hashUID(s.seed, []byte(q.UID))), q.Indexed
+		return s.withUIDHash(hashUID([]byte(q.UID))), q.Indexed
 	case len(q.Indexed) > 0:
 		return s.withIndexValue(q.Indexed[0]), q.Indexed[1:]
 	}
@@ -114,7 +114,7 @@ type clause []uint64
 func (s *Snapshot) clauses(q *Query) []clause {
 	var clauses []clause
 	for _, owner := range q.Owners {
-		clauses = append(clauses, clause{hashTerm(s.seed, ownerKey, owner)})
+		clauses = append(clauses, clause{hashTerm(ownerKey, owner)})
 	}
 	if q.hasLabels() {
 		requirements, selectable := q.Labels.Requirements()
@@ -125,14 +125,14 @@ func (s *Snapshot) clauses(q *Query) []clause {
 			if op := r.Operator(); op == selection.Equals || op == selection.DoubleEquals || op == selection.In {
 				var terms clause
 				for _, value := range r.ValuesUnsorted() {
-					terms = append(terms, hashTerm(s.seed, r.Key(), value))
+					terms = append(terms, hashTerm(r.Key(), value))
 				}
 				clauses = append(clauses, terms)
 			}
 		}
 	}
 	if q.Namespace != "" {
-		clauses = append(clauses, clause{hashTerm(s.seed, namespaceKey, q.Namespace)})
+		clauses = append(clauses, clause{hashTerm(namespaceKey, q.Namespace)})
 	}
 	return clauses
 }

@@ -1,7 +1,6 @@
 package table
 
 import (
-	"hash/maphash"
 	"iter"
 	"strings"
 	"unsafe"
@@ -12,7 +11,6 @@ import (
 // A Snapshot is one state of a Table. It never changes, and any number of
 // goroutines may read it.
 type Snapshot struct {
-	seed       maphash.Seed
 	byKey      view[*Entry]
 	byGroup    view[*Entry]
 	byUID      view[*Entry]

@@ -3,7 +3,6 @@
 package table
 
 import (
-	"hash/maphash"
 	"slices"
 
 	"k8s.io/utils/third_party/forked/golang/btree"
@@ -75,7 +74,6 @@ func (v view[T]) from(pivot T, yield func(T) bool) {
 
 // A Table is the writer's side. It serves one goroutine at a time.
 type Table struct {
-	seed       maphash.Seed
 	byKey      tree[*Entry]
 	byGroup    tree[*Entry]
 	byUID      tree[*Entry]
@@ -88,7 +86,7 @@ type Table struct {
 
 // New returns an empty Table.
 func New() *Table {
-	t := &Table{seed: maphash.MakeSeed()}
+	t := new(Table)
 	t.byKey.less = func(a, b *Entry) bool { return a.key < b.key }
 	t.byGroup.less = func(a, b *Entry) bool {
 		if a.group.equals(b.group) {
@@ -106,7 +104,7 @@ func New() *Table {
 
 // NewBuilder returns a Builder of entries for this table. It is safe to call at
 // any time.
-func (t *Table) NewBuilder() *Builder { return &Builder{seed: t.seed} }
+func (t *Table) NewBuilder() *Builder { return new(Builder) }
 
 // Get returns the entry of a key, published or not, or nil.
 func (t *Table) Get(key string) *Entry {
@@ -176,7 +174,7 @@ func (t *Table) joinGroup(e *Entry) {
 		return
 	}
 	for key, value := range e.group.terms() {
-		t.postings.put(posting{hashTerm(t.seed, key, value), e.group})
+		t.postings.put(posting{hashTerm(key, value), e.group})
 	}
 }
 
@@ -186,7 +184,7 @@ func (t *Table) leaveGroup(e *Entry) {
 		return
 	}
 	for key, value := range e.group.terms() {
-		t.postings.remove(posting{hashTerm(t.seed, key, value), e.group})
+		t.postings.remove(posting{hashTerm(key, value), e.group})
 	}
 }
 
@@ -222,7 +220,6 @@ func (t *Table) RemoveIndex(index *Index) {
 // Snapshot returns the present state, which later writes leave as it is.
 func (t *Table) Snapshot() *Snapshot {
 	s := &Snapshot{
-		seed:       t.seed,
 		byKey:      t.byKey.publish(),
 		byGroup:    t.byGroup.publish(),
 		byUID:      t.byUID.publish(),

@@ -65,8 +65,27 @@ func (c *Client) Server() string { return c.root.Host + strings.TrimSuffix(c.roo
 
 // CloseIdleConnections closes the transport's connections that carry no request.
 func (c *Client) CloseIdleConnections() {
-	if c.http.Transport != nil {
-		utilnet.CloseIdleConnectionsFor(c.http.Transport)
+	if transport := c.transport(); transport != nil {
+		transport.CloseIdleConnections()
+	}
+}
+
+// AllowsGzip is false where the rest.Config had DisableCompression.
+func (c *Client) AllowsGzip() bool {
+	transport := c.transport()
+	return transport == nil || !transport.DisableCompression
+}
+
+// transport returns what lies under client-go's wrappers, if that can be reached.
+func (c *Client) transport() *http.Transport {
+	next := c.http.Transport
+	for {
+		wrapper, ok := next.(utilnet.RoundTripperWrapper)
+		if !ok {
+			transport, _ := next.(*http.Transport)
+			return transport
+		}
+		next = wrapper.WrappedRoundTripper()
 	}
 }
 

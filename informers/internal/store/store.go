@@ -155,7 +155,7 @@ func (s *Store) get(namespace, key string) (item any, exists bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	e, err := state.GetLatest(namespace, key)
+	e, err := state.Get(namespace, key)
 	if err != nil && s.servesDespite(err) {
 		e, err = state.Rows.Get(key), nil
 	}
