@@ -44,6 +44,8 @@ linters:
             - "!**/examples/**"
             - "!**/nslifecycle/**"
             - "!**/podsync/**"
+            - "!**/sharding/shardmanager/**"
+            - "!**/stowmetrics/**"
             - "!**/stowcache/**"
           deny:
             - pkg: sigs.k8s.io/controller-runtime

@@ -51,15 +51,25 @@ type Watch struct {
 	Decodes        uint64 // Reads and notifications that had to decode.
 	Hits           uint64 // Those that found the object decoded.
 	FullLists      uint64 // Reads that returned every object.
+	// LastFullList is the file and line of the latest of those that was large.
+	LastFullList string
 
 	Events      uint64                // Changes applied to the table.
 	Relists     map[RelistCause]int64 // Lists after the first.
 	Errors      map[Cause]int64       // Failed requests and unreadable objects.
 	Subscribers []Subscriber
+	// Recent covers the last five minutes in steps of ten seconds, oldest first.
+	Recent []Activity
 
 	// Measure walks the objects to find where the memory goes. It takes time in
 	// proportion to their number, and decodes none of them.
 	Measure func() Memory `json:"-"`
+}
+
+// Activity counts what happened in one step of time.
+type Activity struct {
+	Start                      time.Time
+	Events, Relists, FullLists int
 }
 
 // MaxUnreadable bounds Watch.Unreadable.

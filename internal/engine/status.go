@@ -5,69 +5,12 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/internal/mirror"
 	"github.com/kubestow/kubestow/internal/table"
 )
-
-// At most unreadableLogBurst unreadable objects are logged in unreadableLogPeriod.
-const (
-	unreadableLogBurst  = 10
-	unreadableLogPeriod = 5 * time.Minute
-)
-
-type stats struct {
-	events, fullLists atomic.Uint64
-
-	mu              sync.Mutex
-	relists         map[health.RelistCause]int64
-	errors          map[health.Cause]int64
-	unpacked        string
-	unreadableSince time.Time
-	unreadableLogs  int
-}
-
-func count[K comparable](s *stats, counts *map[K]int64, key K) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if *counts == nil {
-		*counts = map[K]int64{}
-	}
-	(*counts)[key]++
-}
-
-func (s *stats) countRelist(cause health.RelistCause) { count(s, &s.relists, cause) }
-func (s *stats) countError(cause health.Cause)        { count(s, &s.errors, cause) }
-
-// noteUnpacked records why objects are held as Go values, and logs the first reason.
-func (t *Table) noteUnpacked(reason string) {
-	t.stats.mu.Lock()
-	first := t.stats.unpacked == ""
-	t.stats.unpacked = reason
-	t.stats.mu.Unlock()
-	if first {
-		t.Logger().Info("Objects are held unpacked, which saves no memory", "reason", reason)
-	}
-}
-
-func (t *Table) noteUnreadable(err error) {
-	s := &t.stats
-	s.countError(health.Unreadable)
-	s.mu.Lock()
-	if time.Since(s.unreadableSince) >= unreadableLogPeriod {
-		s.unreadableSince, s.unreadableLogs = time.Now(), 0
-	}
-	s.unreadableLogs++
-	shouldLog := s.unreadableLogs <= unreadableLogBurst
-	s.mu.Unlock()
-	if shouldLog {
-		t.Logger().Error(err, "An object is unreadable, and reads that cover it fail until it is repaired")
-	}
-}
 
 // Version returns the resource version that every source has reached, or "" while
 // one has not listed.
@@ -105,6 +48,7 @@ func (t *Table) Status() health.Watch {
 	}
 	t.stats.mu.Lock()
 	watch.Relists, watch.Errors, watch.Unpacked = maps.Clone(t.stats.relists), maps.Clone(t.stats.errors), t.stats.unpacked
+	watch.Recent, watch.LastFullList = t.stats.recent(), t.stats.lastFullList
 	t.stats.mu.Unlock()
 	if watch.Unpacked == "" && state.Rows.PlainCount() > 0 {
 		watch.Unpacked = "objects were written to the store as Go values"

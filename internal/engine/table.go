@@ -114,7 +114,7 @@ func (t *Table) write(change func(*txn)) int {
 	if t.journal != nil {
 		t.journal.Push(tx.journalChanges())
 	}
-	t.stats.events.Add(uint64(tx.count))
+	t.stats.countEvents(tx.count)
 	const maxScratch = 4
 	if cap(tx.changes) <= maxScratch {
 		clear(tx.changes)

@@ -52,9 +52,6 @@ func (v View) ReadAll(entries iter.Seq[*table.Entry]) iter.Seq[any] {
 	}
 }
 
-// CountFullList records that a caller is about to read every object.
-func (t *Table) CountFullList() { t.stats.fullLists.Add(1) }
-
 // Peek is Read for an object that came with a change. It keeps nothing decoded
 // for long.
 func (v View) Peek(e *table.Entry) any {

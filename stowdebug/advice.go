@@ -1,0 +1,62 @@
+package stowdebug
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/kubestow/kubestow/health"
+)
+
+// What is worth a word.
+const (
+	manyObjects    = 1000
+	frequentLists  = 10 // In five minutes.
+	frequentRelist = 3
+	longBacklog    = 1000
+	longStale      = 3 * time.Minute
+	muchMemory     = 10 << 20
+)
+
+// advise says what the figures of a watch call for.
+func advise(w *health.Watch, packedBytes int64, now time.Time) (advice []string) {
+	say := func(format string, args ...any) {
+		advice = append(advice, w.Resource+": "+fmt.Sprintf(format, args...))
+	}
+	var recent health.Activity
+	for _, a := range w.Recent {
+		recent.Relists, recent.FullLists = recent.Relists+a.Relists, recent.FullLists+a.FullLists
+	}
+
+	if w.State == health.Failing {
+		say("it cannot be listed, so reads fail. See its last error.")
+	} else if age := now.Sub(w.CurrentAsOf); !w.CurrentAsOf.IsZero() && age > longStale {
+		say("reads serve a state from %s ago.", age.Round(time.Second))
+	}
+	if w.UnreadableCount > 0 {
+		say("lists that cover an unreadable object fail. There are %d: repair or delete %s.", w.UnreadableCount, strings.Join(unreadableNames(w), ", "))
+	}
+	if w.Unpacked != "" {
+		say("objects are held unpacked and save no memory, because %s.", w.Unpacked)
+	}
+	if recent.FullLists >= frequentLists && w.Objects >= manyObjects {
+		say("%s listed all %s objects %d times in five minutes. A label selector or an index would decode only its results.",
+			cmp.Or(w.LastFullList, "a caller"), formatCount(w.Objects), recent.FullLists)
+	}
+	if w.DecodedBytes > muchMemory && w.DecodedBytes > 2*packedBytes {
+		say("%s is held decoded because it is read all the time. Read less, or cap it with WithDecodedLimit.", formatBytes(w.DecodedBytes))
+	}
+	if w.Resource == "secrets" && packedBytes > muchMemory {
+		say("these hardly pack. If only some are needed, watch them by label, or watch metadata only.")
+	}
+	if recent.Relists >= frequentRelist {
+		say("it was listed again %d times in five minutes, which loads the server. Check the network and the API server.", recent.Relists)
+	}
+	for _, s := range w.Subscribers {
+		if s.Coalescing || s.Backlog >= longBacklog {
+			say("the subscriber %s is %s changes behind. Move its slow work to a queue.", s.Name, formatCount(s.Backlog))
+		}
+	}
+	return advice
+}

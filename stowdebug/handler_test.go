@@ -1,0 +1,148 @@
+package stowdebug_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubestow/kubestow"
+	"github.com/kubestow/kubestow/health"
+	"github.com/kubestow/kubestow/stowdebug"
+	"github.com/kubestow/kubestow/stowtest"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func request(cache health.Reporter, method, target string) *httptest.ResponseRecorder {
+	response := httptest.NewRecorder()
+	stowdebug.NewHandler(cache).ServeHTTP(response, httptest.NewRequest(method, target, nil))
+	return response
+}
+
+func ExampleNewHandler() {
+	server := stowtest.NewServer()
+	defer server.Close()
+	cache := must(kubestow.New(server.Config()))
+	defer cache.Close()
+	mux := http.NewServeMux()
+
+	mux.Handle("/debug/kubestow", stowdebug.NewHandler(cache))
+
+	response := httptest.NewRecorder()
+	mux.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/debug/kubestow", nil))
+	fmt.Println(response.Code, strings.Contains(response.Body.String(), "No watch is open"))
+	// Output: 200 true
+}
+
+func TestThePageShowsNamesAndFiguresButNoContents(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := stowtest.NewServer()
+		defer server.Close()
+		for i := range 1000 {
+			secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "small", Name: fmt.Sprint(i)}, Type: "hunter2"}
+			if i == 0 {
+				secret.Namespace, secret.Data = "large", map[string][]byte{"hunter2": []byte(strings.Repeat("hunter2", 100_000))}
+			}
+			must(0, server.Put(secret))
+		}
+		must(0, server.Put(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "odd", Name: "refused"}}))
+		cache := must(kubestow.New(server.Config(), kubestow.WithLogger(logr.Discard())))
+		defer cache.Close()
+		secrets := must(kubestow.Watch[corev1.Secret](t.Context(), cache, kubestow.Transformed("picky", func(s *corev1.Secret) error {
+			if s.Name == "refused" {
+				return errors.New("hunter2")
+			}
+			return nil
+		})))
+		time.Sleep(time.Minute)
+		server.Inject(stowtest.Match{}, stowtest.ErrorEvent(410).Times(1))
+		for range 12 {
+			for range must(must(secrets.Snapshot(t.Context())).List(kubestow.SkipUnreadable())) {
+				break
+			}
+		}
+		time.Sleep(time.Second)
+
+		page, text := request(cache, http.MethodGet, "/").Body.String(), request(cache, http.MethodGet, "/?format=json").Body.Bytes()
+		for _, want := range []string{"large/0", "odd/refused", "stowdebug/handler_test.go:", "listed all 1,000 objects 12 times", "Current"} {
+			if !strings.Contains(page, want) || !strings.Contains(string(text), want) {
+				t.Errorf("the page or its JSON lacks %q", want)
+			}
+		}
+		if strings.Contains(page+string(text), "hunter2") {
+			t.Error("it shows contents")
+		}
+		var report struct {
+			Objects           int
+			LargestNamespaces []struct{ Name string }
+			Watches           []struct {
+				Recent []struct{ Events, Relists int }
+			}
+		}
+		must(0, json.Unmarshal(text, &report))
+		recent := report.Watches[0].Recent
+		if report.Objects != 1000 || report.LargestNamespaces[0].Name != "large" || recent[23].Events != 1000 || recent[29].Relists != 1 {
+			t.Errorf("%+v", report)
+		}
+	})
+}
+
+type fixed []health.Watch
+
+func (f fixed) Status() []health.Watch { return f }
+
+func TestNamesStayText(t *testing.T) {
+	const hostile = `"><script>alert(1)</script>`
+	sizes := []health.Size{{Name: hostile, Bytes: 1}}
+	response := request(fixed{{
+		Name: hostile, Resource: hostile, Type: hostile, State: hostile, LastError: errors.New(hostile), Unpacked: hostile,
+		Sources:     []health.Source{{Namespace: hostile, LabelSelector: hostile, State: hostile}},
+		Subscribers: []health.Subscriber{{Name: hostile, Coalescing: true}},
+		Measure:     func() health.Memory { return health.Memory{Namespaces: sizes, Objects: sizes} },
+	}}, http.MethodGet, "/")
+	page := response.Body.String()
+	if strings.Contains(page, "<script") || strings.Count(page, "&lt;script") < 12 || strings.Contains(page, "http") ||
+		!strings.Contains(response.Header().Get("Content-Security-Policy"), "default-src 'none'") {
+		t.Errorf("%d\n%s", response.Code, page)
+	}
+}
+
+func TestAdviceFollowsFromTheFigures(t *testing.T) {
+	large := func() health.Memory { return health.Memory{Bytes: 20 << 20} }
+	for want, watch := range map[string]health.Watch{
+		`"advice": []`:         {Objects: 5000, DecodedBytes: 15 << 20, Measure: large, CurrentAsOf: time.Now(), Recent: []health.Activity{{FullLists: 2}}},
+		"cannot be listed":     {State: health.Failing},
+		"a state from 1h0m":    {CurrentAsOf: time.Now().Add(-time.Hour)},
+		"because it is a fake": {Unpacked: "it is a fake"},
+		"WithDecodedLimit":     {DecodedBytes: 100 << 20, Measure: large},
+		"hardly pack":          {Resource: "secrets", Measure: large},
+		"listed again 4 times": {Recent: []health.Activity{{Relists: 2}, {Relists: 2}}},
+		"slow is 2,000":        {Subscribers: []health.Subscriber{{Name: "slow", Backlog: 2000}}},
+	} {
+		if got := request(fixed{watch}, http.MethodGet, "/?format=json").Body.String(); !strings.Contains(got, want) {
+			t.Errorf("want %q in\n%s", want, got)
+		}
+	}
+}
+
+func TestBadRequestsAreRefused(t *testing.T) {
+	post, yaml := request(fixed{}, http.MethodPost, "/"), request(fixed{}, http.MethodGet, "/?format=yaml")
+	if post.Code != http.StatusMethodNotAllowed || yaml.Code != http.StatusBadRequest {
+		t.Errorf("got %d and %d", post.Code, yaml.Code)
+	}
+}

@@ -1,0 +1,106 @@
+// Package stowmetrics exports a cache's status to Prometheus.
+package stowmetrics
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/kubestow/kubestow/health"
+)
+
+// Past these limits, resources and each one's subscribers share the label "other".
+const (
+	maxResources, maxSubscribers = 500, 20
+	other                        = "other"
+)
+
+// NewCollector returns a collector for a cache. Watches of one resource are added
+// up. A scrape walks the packed objects to measure them, and decodes none.
+//
+// To register several caches, tell them apart with prometheus.WrapRegistererWith.
+func NewCollector(cache health.Reporter) prometheus.Collector {
+	return &collector{cache: cache, metrics: newMetrics()}
+}
+
+type collector struct {
+	cache   health.Reporter
+	metrics []metric
+}
+
+// A metric is one family. Each series has the label "resource", and at most one more.
+type metric struct {
+	desc      *prometheus.Desc
+	valueType prometheus.ValueType
+	// observe yields a watch's values. Those of equal labels are combined.
+	observe func(w *health.Watch, yield func(label string, value float64))
+	combine func(a, b float64) float64
+	extra   string
+}
+
+// Describe implements prometheus.Collector.
+func (c *collector) Describe(descs chan<- *prometheus.Desc) {
+	for _, m := range c.metrics {
+		descs <- m.desc
+	}
+}
+
+// Collect implements prometheus.Collector.
+func (c *collector) Collect(metrics chan<- prometheus.Metric) {
+	watches := boundLabels(c.cache.Status())
+	type series struct{ resource, label string }
+	for _, m := range c.metrics {
+		values := map[series]float64{}
+		for i := range watches {
+			m.observe(&watches[i], func(label string, value float64) {
+				key := series{watches[i].Resource, label}
+				values[key] = m.combine(values[key], value)
+			})
+		}
+		for key, value := range values {
+			labels := []string{key.resource}
+			if m.extra != "" {
+				labels = append(labels, key.label)
+			}
+			metrics <- prometheus.MustNewConstMetric(m.desc, m.valueType, value, labels...)
+		}
+	}
+}
+
+// boundLabels keeps the first names in order, so that scrapes agree.
+func boundLabels(watches []health.Watch) []health.Watch {
+	subscribers := map[string][]string{}
+	for _, w := range watches {
+		names := subscribers[w.Resource]
+		for _, s := range w.Subscribers {
+			names = append(names, s.Name)
+		}
+		slices.Sort(names)
+		subscribers[w.Resource] = slices.Compact(names)
+	}
+	resources := slices.Sorted(maps.Keys(subscribers))
+	watches = slices.Clone(watches)
+	for i := range watches {
+		w := &watches[i]
+		names := subscribers[w.Resource]
+		if w.Resource = bounded(w.Resource, resources, maxResources); w.Resource == other {
+			names = nil
+		}
+		w.Subscribers = slices.Clone(w.Subscribers)
+		for j := range w.Subscribers {
+			w.Subscribers[j].Name = bounded(w.Subscribers[j].Name, names, maxSubscribers)
+		}
+	}
+	return watches
+}
+
+func bounded(name string, sorted []string, limit int) string {
+	const maxLength = 200
+	if rank, found := slices.BinarySearch(sorted, name); !found || rank >= limit {
+		return other
+	}
+	return strings.ToValidUTF8(cmp.Or(name[:min(len(name), maxLength)], "unnamed"), "?")
+}
