@@ -1,0 +1,2 @@
+// Package sharding tests sharded replicas against a real control plane.
+package sharding

@@ -1,0 +1,97 @@
+package sharding
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubestow/kubestow/internal/shard"
+)
+
+// Wrap limits a reconcile function, such as a controller.Reconciler, to the keys of
+// this replica's shards. Its context ends as that of [Coordinator.Admit] does.
+//
+// A key of another replica gets the zero result and no error, so it is not retried.
+// So does one whose shard goes while it is reconciled: the next owner starts afresh.
+func Wrap[Result any](c *Coordinator, reconcile func(context.Context, types.NamespacedName) (Result, error)) func(context.Context, types.NamespacedName) (Result, error) {
+	return func(ctx context.Context, key types.NamespacedName) (skipped Result, _ error) {
+		work, ok := c.admit(ctx, key)
+		if !ok {
+			return skipped, nil
+		}
+		defer work.finish()
+		result, err := reconcile(work, key)
+		if !work.term.isLive() {
+			return skipped, nil
+		}
+		return result, err
+	}
+}
+
+// Admit reports whether this replica may work on a key now. It is for work that
+// [Wrap] does not fit. If ok, do the work under the returned context, and then call done.
+//
+// That context ends with the cause [ErrHandedOver] or [ErrLeaseLost] when the shard
+// goes. A handover waits for done, but a lost Lease cannot.
+func (c *Coordinator) Admit(ctx context.Context, key types.NamespacedName) (_ context.Context, done func(), ok bool) {
+	work, ok := c.admit(ctx, key)
+	if !ok {
+		return nil, nil, false
+	}
+	return work, sync.OnceFunc(work.finish), true
+}
+
+func (c *Coordinator) admit(ctx context.Context, key types.NamespacedName) (*admission, bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	t := c.terms[shardOf(c.layout, key)]
+	if t == nil || !t.open || !t.isLive() {
+		return nil, false
+	}
+	t.running.Add(1)
+	a := &admission{term: t}
+	a.Context, a.cancel = context.WithCancelCause(ctx)
+	a.detach = context.AfterFunc(t.ctx, a.checkTerm)
+	return a, true
+}
+
+// shardOf keeps an object with the rest of its namespace, and a Namespace with its
+// contents, so that its reconciler can read them.
+func shardOf(layout shard.Layout, key types.NamespacedName) int {
+	return layout.Of(cmp.Or(key.Namespace, key.Name))
+}
+
+// An admission is the context of one reconcile. It checks the Lease whenever it is
+// asked, so that it has ended from the first moment after a long pause.
+type admission struct {
+	context.Context
+	cancel context.CancelCauseFunc
+	detach func() bool
+	term   *term
+}
+
+// Done implements context.Context.
+func (a *admission) Done() <-chan struct{} {
+	a.checkTerm()
+	return a.Context.Done()
+}
+
+// Err implements context.Context.
+func (a *admission) Err() error {
+	a.checkTerm()
+	return a.Context.Err()
+}
+
+func (a *admission) checkTerm() {
+	if !a.term.isLive() {
+		a.cancel(context.Cause(a.term.ctx))
+	}
+}
+
+func (a *admission) finish() {
+	a.detach()
+	a.cancel(nil)
+	a.term.running.Done()
+}

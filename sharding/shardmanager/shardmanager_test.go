@@ -1,0 +1,138 @@
+package shardmanager_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/kubestow/kubestow/health"
+	"github.com/kubestow/kubestow/sharding"
+	"github.com/kubestow/kubestow/sharding/shardmanager"
+	"github.com/kubestow/kubestow/stowcache"
+	"github.com/kubestow/kubestow/stowtest"
+)
+
+// A replica is a manager with a controller of pods and one of nodes.
+type replica struct {
+	client.Client
+	stop func()
+
+	mu         sync.Mutex
+	reconciled map[client.ObjectKey]int
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func start(t *testing.T, server *stowtest.Server) *replica {
+	shards, err := sharding.New(server.Config(), sharding.Options{Namespace: "ops", Name: "test", Shards: 4})
+	must(t, err)
+	manager, err := ctrl.NewManager(server.Config(), ctrl.Options{
+		NewCache: stowcache.NewWith(shards.CacheOption()), Metrics: metrics.Options{BindAddress: "0"},
+		Controller: config.Controller{SkipNameValidation: new(true)},
+	})
+	must(t, err)
+	p := &replica{Client: manager.GetClient(), reconciled: map[client.ObjectKey]int{}}
+	reconciler := func(object client.Object) reconcile.Reconciler {
+		return shardmanager.Reconciler(shards, reconcile.Func(func(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+			if err := p.Get(ctx, request.NamespacedName, object); err != nil {
+				t.Errorf("reconciling %s: %v", request, err)
+			}
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.reconciled[request.NamespacedName]++
+			return ctrl.Result{}, nil
+		}))
+	}
+	must(t, manager.Add(shardmanager.Runnable(shards)))
+	must(t, ctrl.NewControllerManagedBy(manager).For(&corev1.Pod{}).Complete(reconciler(&corev1.Pod{})))
+	must(t, ctrl.NewControllerManagedBy(manager).For(&corev1.Node{}).
+		WatchesRawSource(shardmanager.Gained(shards, manager.GetCache(), &corev1.NodeList{})).Complete(reconciler(&corev1.Node{})))
+
+	ctx, cancel := context.WithCancel(t.Context())
+	result := make(chan error, 1)
+	go func() { result <- manager.Start(ctx) }()
+	p.stop = sync.OnceFunc(func() {
+		cancel()
+		must(t, <-result)
+	})
+	t.Cleanup(p.stop)
+	return p
+}
+
+// settle lets shards move, and returns what the replica has reconciled since the last call.
+func (p *replica) settle() map[client.ObjectKey]int {
+	time.Sleep(12 * time.Second)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	reconciled := p.reconciled
+	p.reconciled = map[client.ObjectKey]int{}
+	return reconciled
+}
+
+func TestTwoManagers(t *testing.T) {
+	ctrl.SetLogger(logr.Discard())
+	klog.SetLoggerWithOptions(logr.Discard(), klog.ContextualLogger(true))
+	for name, options := range map[string][]stowtest.Option{"local": nil, "server": {stowtest.WithSharding()}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { testTwoManagers(t, stowtest.NewServer(options...)) })
+		})
+	}
+}
+
+func testTwoManagers(t *testing.T, server *stowtest.Server) {
+	t.Cleanup(server.Close)
+	const count = 20
+	for i := range count {
+		must(t, server.Put(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: fmt.Sprint(i, "-team"), Name: "web"}},
+			&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(i, "-node")}}))
+	}
+	a := start(t, server)
+	if got := a.settle(); len(got) != 2*count {
+		t.Fatalf("a single manager reconciled %v", got)
+	}
+
+	b := start(t, server)
+	moved, movedPods := b.settle(), 0
+	for key := range moved {
+		if key.Namespace == "" {
+			must(t, a.Get(t.Context(), key, &corev1.Node{}))
+			continue
+		}
+		movedPods++
+		if err := a.Get(t.Context(), key, &corev1.Pod{}); health.CauseOf(err) != health.NotHeld || client.IgnoreNotFound(err) == nil {
+			t.Errorf("reading %s in its former owner gave %v", key, err)
+		}
+	}
+	if movedPods == 0 || movedPods == count || movedPods == len(moved) {
+		t.Errorf("the second manager reconciled %v, want some of each kind", moved)
+	}
+	if err := a.List(t.Context(), &corev1.PodList{}); health.CauseOf(err) != health.NotHeld {
+		t.Errorf("a list of all namespaces gave the error %v", err)
+	}
+	if got := a.settle(); len(got) > 0 {
+		t.Errorf("losing shards reconciled %v", got)
+	}
+
+	b.stop()
+	if got := a.settle(); fmt.Sprint(got) != fmt.Sprint(moved) {
+		t.Errorf("regaining the shards reconciled %v, want %v", got, moved)
+	}
+}
