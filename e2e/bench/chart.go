@@ -13,7 +13,7 @@ import (
 // The chart's layout, in pixels.
 const (
 	chartWidth, margin  = 1100, 24
-	plotLeft, plotRight = 470, 900
+	plotLeft, plotRight = 470, 880
 	plotTop, rowHeight  = 104, 22
 )
 
