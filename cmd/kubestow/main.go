@@ -3,11 +3,19 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"syscall"
+
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+
+	"github.com/kubestow/kubestow/cmd/kubestow/internal/printable"
 )
 
 // exitInterrupted is what a shell reports for a command that Ctrl-C ended.
@@ -18,14 +26,34 @@ func main() { os.Exit(run()) }
 func run() (exitCode int) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	switch err := newRootCommand().ExecuteContext(ctx); {
-	case err == nil:
+	context.AfterFunc(ctx, stop) // A second signal ends the process, whatever it waits for.
+	// A closed pipe becomes an error, so that there is time to save the state.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	klog.SetLogger(logr.Discard())
+
+	switch err := newRootCommand(os.Args).ExecuteContext(ctx); {
+	case err == nil || isClosedPipe(err):
 		return 0
 	case ctx.Err() != nil:
-		fmt.Fprintln(os.Stderr, "kubestow: interrupted")
+		tell(os.Stderr, "interrupted")
 		return exitInterrupted
 	default:
-		fmt.Fprintln(os.Stderr, "kubestow:", strings.Join(strings.Fields(err.Error()), " "))
+		tell(os.Stderr, err.Error())
 		return 1
 	}
+}
+
+// tell prints a message as one line.
+func tell(stderr io.Writer, message string) {
+	fmt.Fprintln(stderr, "kubestow:", printable.Text(strings.Join(strings.Fields(message), " ")))
+}
+
+// isClosedPipe reports whether the reader of the output has left, as head does.
+func isClosedPipe(err error) bool {
+	const windowsBrokenPipe, windowsNoData = syscall.Errno(109), syscall.Errno(232)
+	write, ok := errors.AsType[*os.PathError](err) // A broken connection is not one.
+	if !ok || write.Path != os.Stdout.Name() {
+		return false
+	}
+	return errors.Is(err, syscall.EPIPE) || runtime.GOOS == "windows" && (errors.Is(err, windowsBrokenPipe) || errors.Is(err, windowsNoData))
 }

@@ -1,0 +1,98 @@
+package measure
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubestow/kubestow/cmd/kubestow/internal/cluster"
+	"github.com/kubestow/kubestow/cmd/kubestow/internal/dump"
+)
+
+// maxKinds bounds the tables that one file may open.
+const maxKinds = 2000
+
+// Progress is told now and then how many objects of something have been read.
+type Progress func(what string, objects int)
+
+// File measures the objects of a dump that are in the selection's namespace and match
+// its labels.
+func File(file io.Reader, selection cluster.Selection, progress Progress) (*Report, error) {
+	var gauges fileGauges
+	hasManagedFields := false
+	err := dump.Read(file, func(object *unstructured.Unstructured) error {
+		if namespace := object.GetNamespace(); selection.Namespace != "" && namespace != "" && namespace != selection.Namespace ||
+			!selection.Labels.Matches(labels.Set(object.GetLabels())) {
+			return nil
+		}
+		fields, _, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "managedFields")
+		hasManagedFields = hasManagedFields || fields != nil
+		progress("the file", gauges.objects)
+		return gauges.add(object)
+	})
+	if err != nil {
+		return nil, err
+	}
+	report := newReport(selection.Namespace)
+	report.LacksManagedFields = gauges.objects > 0 && !hasManagedFields
+	for _, g := range gauges.inOrder() {
+		row, err := g.finish()
+		if err != nil {
+			return nil, err
+		}
+		report.add(row)
+	}
+	return report, nil
+}
+
+// fileGauges has a gauge for each kind, since a file may mix them. Their batches
+// share one limit.
+type fileGauges struct {
+	byKind              map[schema.GroupVersionKind]*gauge
+	objects, batchBytes int
+}
+
+func (f *fileGauges) add(object *unstructured.Unstructured) error {
+	g, err := f.gaugeOf(object.GroupVersionKind())
+	if err != nil {
+		return err
+	}
+	raw, err := g.encode(object)
+	if err != nil {
+		return err
+	}
+	g.add(raw)
+	f.objects++
+	if f.batchBytes += len(raw); f.batchBytes < batchLimit(f.objects) {
+		return nil
+	}
+	fullest := slices.MaxFunc(f.inOrder(), func(a, b *gauge) int { return cmp.Compare(a.batchBytes, b.batchBytes) })
+	f.batchBytes -= fullest.batchBytes
+	return fullest.flush()
+}
+
+func (f *fileGauges) gaugeOf(kind schema.GroupVersionKind) (*gauge, error) {
+	if g := f.byKind[kind]; g != nil {
+		return g, nil
+	}
+	if len(f.byKind) == maxKinds {
+		return nil, fmt.Errorf("the file has more than %d kinds", maxKinds)
+	}
+	if f.byKind == nil {
+		f.byKind = map[schema.GroupVersionKind]*gauge{}
+	}
+	resource, _ := meta.UnsafeGuessKindToResource(kind)
+	f.byKind[kind] = newGauge(resource.GroupResource().String(), kind)
+	return f.byKind[kind], nil
+}
+
+func (f *fileGauges) inOrder() []*gauge {
+	return slices.SortedFunc(maps.Values(f.byKind), func(a, b *gauge) int { return cmp.Compare(a.kind.String(), b.kind.String()) })
+}
