@@ -3,7 +3,6 @@ package informers_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,7 +22,7 @@ import (
 func shop() *stowtest.Server {
 	server := stowtest.NewServer()
 	if err := server.Put(pod("shop/web-0", "web"), pod("shop/db-0", "db")); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	return server
 }
@@ -43,7 +42,7 @@ func Example() {
 
 	pods, err := lister.List(labels.SelectorFromSet(labels.Set{"app": "web"}))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(pods[0].Name)
 	// Output: web-0
@@ -57,7 +56,7 @@ func ExampleNew() {
 	client := kubernetes.NewForConfigOrDie(kubestow.TrackWrites(config))
 	factory, err := informers.New(client, 10*time.Minute, informers.WithOptions(kubestow.WithDecodedLimit(64<<20)))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	ready := health.Ready(factory, 5*time.Minute) // An http.Handler for /readyz.
 
@@ -73,7 +72,7 @@ func ExampleNewDynamicFactory() {
 
 	factory, err := informers.NewDynamicFactory(config, 10*time.Minute, informers.WithNamespace("shop"))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer factory.Shutdown()
 	pods := factory.ForResource(corev1.SchemeGroupVersion.WithResource("pods"))
@@ -94,7 +93,7 @@ func ExampleNewInformer() {
 
 	informer, err := informers.NewInformer(client, &corev1.Pod{}, 10*time.Minute, indexers, informers.WithNamespace("shop"))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -114,7 +113,7 @@ func ExampleAdopt() {
 	factory := externalversions.NewSharedInformerFactoryWithOptions(client, 10*time.Minute, externalversions.WithNamespace("shop"))
 	adopted, err := informers.Adopt(factory, []runtime.Object{&corev1.Pod{}}, informers.WithNamespace("shop"))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer factory.Shutdown()
 	stop := make(chan struct{})

@@ -103,7 +103,6 @@ func TestNamespaceAndListOptions(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.put(pod("a/x", "1"), pod("a/y", "2"), pod("b/x", "1"))
 		selector := "app=1"
-		//nolint:staticcheck // The deprecated form must work too.
 		factory := informers.NewFilteredSharedInformerFactory(w.client, 0, "a", func(options *metav1.ListOptions) {
 			options.LabelSelector, options.ResourceVersion = selector, "0"
 		})
@@ -303,10 +302,12 @@ func TestPathPrefixIsKeptAndTimeoutIsNot(t *testing.T) {
 		config.Host, config.Timeout = config.Host+prefix, 5*time.Second
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 			return roundTripper(func(r *http.Request) (*http.Response, error) {
-				r, prefixed := r.Clone(r.Context()), false
-				if r.URL.Path, prefixed = strings.CutPrefix(r.URL.Path, prefix); !prefixed {
+				path, prefixed := strings.CutPrefix(r.URL.Path, prefix)
+				if !prefixed {
 					return nil, errors.New("no prefix")
 				}
+				r = r.Clone(r.Context())
+				r.URL.Path = path
 				return next.RoundTrip(r)
 			})
 		})

@@ -69,7 +69,8 @@ func TestTheDetectorNamesTheReadAtFault(t *testing.T) {
 		shared, err := lister.Pods("a").Get("x")
 		w.check(err)
 		shared.Spec.NodeName = "changed"
-		w.wait(5 * time.Second)
+		w.stop() // The check at the stop follows the change. A timed one would race with it.
+		factory.Shutdown()
 		w.equal("reports", reports.take(), "["+site+"]")
 	})
 }

@@ -118,7 +118,7 @@ func (s *Store) IndexKeys(name, value string) ([]string, error) {
 func (s *Store) indexNamed(name string) (index, error) {
 	found, ok := (*s.indexes.Load())[name]
 	if !ok {
-		return index{}, fmt.Errorf("Index with name %s does not exist", name) //nolint:staticcheck // client-go's words, which programs match.
+		return index{}, fmt.Errorf("Index with name %s does not exist", name) // client-go's words, which programs match.
 	}
 	return found, nil
 }
