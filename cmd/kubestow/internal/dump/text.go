@@ -129,5 +129,10 @@ func (t *text) looksLikeJSON() (bool, error) {
 	start, err := t.peek(readSize)
 	rest, isObject := bytes.CutPrefix(bytes.TrimLeft(start, whiteSpace+"["), []byte("{"))
 	rest = bytes.TrimLeft(rest, whiteSpace)
+	for _, mark := range []string{"//", "/*", "```"} {
+		if bytes.HasPrefix(rest, []byte(mark)) {
+			return false, t.placeOf(len(start) - len(rest)).fail(fmt.Errorf("%s is neither JSON nor YAML (remove the comment or code fence)", mark))
+		}
+	}
 	return isObject && (len(rest) == 0 || rest[0] == '"') || len(start) == readSize && len(rest) == 0, err
 }

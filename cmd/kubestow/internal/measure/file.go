@@ -6,11 +6,13 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kubestow/kubestow/cmd/kubestow/internal/cluster"
 	"github.com/kubestow/kubestow/cmd/kubestow/internal/dump"
@@ -84,6 +86,11 @@ func (f *fileGauges) gaugeOf(kind schema.GroupVersionKind) (*gauge, error) {
 	}
 	if len(f.byKind) == maxKinds {
 		return nil, fmt.Errorf("the file has more than %d kinds", maxKinds)
+	}
+	for known := range scheme.Scheme.KnownTypes(kind.GroupVersion()) {
+		if known != kind.Kind && strings.EqualFold(known, kind.Kind) { // It would pass for a custom kind.
+			return nil, fmt.Errorf("the kind must be spelled %s", known)
+		}
 	}
 	if f.byKind == nil {
 		f.byKind = map[schema.GroupVersionKind]*gauge{}

@@ -1,0 +1,2 @@
+// Package cli tests the kubestow command as a built binary.
+package cli
