@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -107,10 +108,12 @@ func TestAnObjectOutsideTheSelectorCanBeToldFromOneThatIsGone(t *testing.T) {
 		if _, err := snapshot(w, mirror).Get("a", "x"); !apierrors.IsNotFound(err) {
 			w.Errorf("after a write moved it out: %v", err)
 		}
-		start := time.Now()
-		w.check(errorOf(client.Update(w.Context(), pod("a/x", "still-theirs"), metav1.UpdateOptions{})))
-		if snapshot(w, mirror); time.Since(start) > 2*time.Second || len(mirror.Status().Relists) > 0 {
-			w.Errorf("a write that sends no event held a read for %s, with relists %v", time.Since(start), mirror.Status().Relists)
+		for i := range 3 {
+			start := time.Now()
+			w.check(errorOf(client.Update(w.Context(), pod("a/x", fmt.Sprint("theirs", i)), metav1.UpdateOptions{})))
+			if snapshot(w, mirror); time.Since(start) > 2*time.Second || len(mirror.Status().Relists) > 0 {
+				w.Errorf("a write that sends no event held a read for %s, with relists %v", time.Since(start), mirror.Status().Relists)
+			}
 		}
 		for name, want := range map[string]bool{"x": true, "gone": false} {
 			if exists, err := mirror.Exists(w.Context(), "a", name); exists != want || err != nil {
@@ -157,5 +160,68 @@ func TestADeleteIsNotMistakenForAnEarlierExitFromTheSelector(t *testing.T) {
 			w.expect(keys(w, snapshot(w, mirror)))
 			w.wait(100 * time.Millisecond)
 		}
+	})
+}
+
+func TestOneWriteWithoutAVersionCostsOneSmallListForAllReaders(t *testing.T) {
+	run(t, func(w *world) {
+		w.put(pod("a/x", "0"), pod("b/x", "0"))
+		w.config = kubestow.TrackWrites(w.config)
+		mirror, client := watch[corev1.Pod](w, w.cache()), w.client().CoreV1()
+		w.server.Inject(stowtest.Match{Verb: "watch"}, stowtest.DelayEvents(5*time.Millisecond))
+		w.server.Inject(stowtest.Match{Verb: "list"}, stowtest.Delay(5*time.Millisecond))
+		w.check(client.Pods("b").DeleteCollection(w.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+		var busy sync.WaitGroup
+		busy.Go(func() {
+			for i := range 1000 {
+				w.check(errorOf(client.Pods("a").Update(w.Context(), pod("a/x", fmt.Sprint(i)), metav1.UpdateOptions{})))
+				time.Sleep(3 * time.Millisecond)
+			}
+		})
+		for range 20 {
+			busy.Go(func() {
+				for range 10 {
+					w.expect(keys(w, snapshot(w, mirror)), "a/x")
+					time.Sleep(200 * time.Millisecond)
+				}
+			})
+		}
+		if busy.Wait(); w.requests("list") > 3 {
+			w.Errorf("200 reads made %d lists", w.requests("list"))
+		}
+	})
+}
+
+func TestAWriteThatCannotBeAwaitedFailsOnlyTheReadsThatCoverIt(t *testing.T) {
+	run(t, func(w *world) {
+		w.put(pod("a/x", "1"), pod("b/x", "1"))
+		w.config = kubestow.TrackWrites(w.config)
+		mirror, client := watch[corev1.Pod](w, w.cache(), kubestow.InNamespace("a"), kubestow.InNamespace("b")), w.client().CoreV1()
+		for _, verb := range []string{"list", "watch"} {
+			w.server.Inject(stowtest.Match{Verb: verb, Namespace: "b"}, stowtest.Status(403))
+		}
+		w.server.CloseWatches(stowtest.Match{})
+		w.wait(time.Minute)
+		w.check(errorOf(client.Pods("b").Update(w.Context(), pod("b/x", "2"), metav1.UpdateOptions{})))
+		w.expectCause(errorOf(snapshot(w, mirror).Get("b", "x")), health.Forbidden)
+
+		w.server.Unreachable()
+		w.wait(time.Minute)
+		if errorOf(client.Pods("a").Update(w.Context(), pod("a/x", "never-sent"), metav1.UpdateOptions{})) == nil {
+			w.Fatal("the write succeeded")
+		}
+		w.expect(keys(w, snapshot(w, mirror), kubestow.InNamespace("a")), "a/x")
+	})
+}
+
+func TestAWriteInANamespaceJustCreatedIsRead(t *testing.T) {
+	run(t, func(w *world) {
+		ours := labels.Set{"team": "ours"}
+		w.config = kubestow.TrackWrites(w.config)
+		mirror, client := watch[corev1.Pod](w, w.cache(kubestow.WithNamespaceSelector(ours.AsSelector()))), w.client().CoreV1()
+		w.server.Inject(stowtest.Match{Verb: "watch"}, stowtest.DelayEvents(100*time.Millisecond))
+		w.check(errorOf(client.Namespaces().Create(w.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "n", Labels: ours}}, metav1.CreateOptions{})))
+		w.check(errorOf(client.Pods("n").Create(w.Context(), pod("n/x", "1"), metav1.CreateOptions{})))
+		w.expect(keys(w, snapshot(w, mirror)), "n/x")
 	})
 }

@@ -64,6 +64,7 @@ func WithCompression() Option {
 }
 
 // WithConcurrentLists sets how many lists the cache runs at once. The default is 8.
+// One resource gets at most half of them.
 func WithConcurrentLists(lists int) Option {
 	return func(c *engine.Config) error {
 		c.ConcurrentLists = lists

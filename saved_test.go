@@ -159,7 +159,7 @@ func TestStateThatDoesNotFitIsNotUsedAndSaysWhy(t *testing.T) {
 			return kubestow.Named("same")
 		},
 		"nothing is saved for this resource, namespace": func(*world, string, *stowtest.Backup) kubestow.WatchOption { return kubestow.InNamespace("a") },
-		"another transform": func(*world, string, *stowtest.Backup) kubestow.WatchOption {
+		"selectors and transform": func(*world, string, *stowtest.Backup) kubestow.WatchOption {
 			return kubestow.Transformed("new", func(*corev1.Pod) error { return nil })
 		},
 		"ahead of the server": func(w *world, _ string, backup *stowtest.Backup) kubestow.WatchOption {
@@ -299,4 +299,18 @@ func TestEachReleasedFormatStillOpens(t *testing.T) {
 			w.expect(next.resume(w, 0), "Updated a/x 1>2", "Added b/y 1")
 		})
 	}
+}
+
+func TestAResumableWatchHasAFileOfItsOwn(t *testing.T) {
+	run(t, func(w *world) {
+		dir := t.TempDir()
+		w.put(pod("a/x", "1"))
+		for _, want := range []string{"Added a/x 1", "Deleted a/x 1"} {
+			cache := w.cache(kubestow.WithStateDir(dir))
+			watch[corev1.Pod](w, cache)
+			w.expect(life{Mirror: watch[corev1.Pod](w, cache, kubestow.Resumable())}.resume(w, 0), want)
+			cache.Close()
+			_ = w.server.Delete(pod("a/x", ""))
+		}
+	})
 }

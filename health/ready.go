@@ -9,7 +9,7 @@ import (
 
 // Ready returns a readiness check for a cache. It fails while a watch has not
 // synced, and while one has not been known current for longer than maxStale.
-// Idle watches are confirmed about once a minute, so allow several minutes. With
+// Idle watches are confirmed every minute or two, so allow several minutes. With
 // a maxStale of zero, a synced watch stays ready through any outage.
 func Ready(cache Reporter, maxStale time.Duration) Check {
 	return func(*http.Request) error {

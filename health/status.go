@@ -84,7 +84,7 @@ type Source struct {
 	State           State
 	ResourceVersion string
 	// CurrentAsOf is when the server last confirmed that nothing was missing. It
-	// does so about once a minute on an idle watch.
+	// does so every minute or two on an idle watch.
 	CurrentAsOf time.Time
 	LastError   error
 	LastErrorAt time.Time
@@ -116,7 +116,7 @@ const (
 	RelistRewound RelistCause = "Rewound"
 	// RelistNoWatch means that watching kept failing while listing may work.
 	RelistNoWatch RelistCause = "NoWatch"
-	// RelistFreshness means that a read awaited a version that no watch delivered.
+	// RelistFreshness means that no watch delivered a version that the server has.
 	RelistFreshness RelistCause = "Freshness"
 	// RelistVerify means that what was held needed checking against the server.
 	RelistVerify RelistCause = "Verify"

@@ -2,7 +2,7 @@
 groups:
   - name: kubestow
     rules:
-      # An idle watch is confirmed about once a minute.
+      # An idle watch is confirmed every minute or two.
       - alert: KubestowCacheStale
         expr: kubestow_staleness_seconds > 300
         for: 2m

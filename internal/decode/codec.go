@@ -4,9 +4,11 @@ package decode
 
 import (
 	"bytes"
+	stdjson "encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -76,12 +78,17 @@ func (c *Codec) Check(raw []byte) error {
 	switch {
 	case !scan.IsJSON(raw) && c.plan != nil:
 		return c.plan.check(raw, 0)
-	case scan.IsJSON(raw) && c.isUnstructured():
+	case scan.IsJSON(raw) && c.isUnstructured() && !mayBeTooDeep(raw):
 		return nil // Its syntax was checked as it was sliced off.
 	default:
 		_, err := c.DecodeRaw(raw)
 		return err
 	}
+}
+
+func mayBeTooDeep(raw []byte) bool {
+	const decodersLimit = 10_000
+	return len(raw) >= 2*decodersLimit && bytes.Count(raw, []byte("{"))+bytes.Count(raw, []byte("[")) >= decodersLimit
 }
 
 // CheckSaved is Check for a payload from a file, which nothing has looked at yet.
@@ -131,7 +138,7 @@ func (c *Codec) decode(object runtime.Object, payload []byte, source *pack.Scrat
 	fixups, body := cutFixups(payload)
 	switch {
 	case scan.IsJSON(body):
-		err = c.decodeJSON(object, body)
+		err = withoutValues(c.decodeJSON(object, body))
 	case c.plan == nil:
 		err = errors.New("the server sent protobuf, which this Go type cannot decode")
 	default:
@@ -159,6 +166,18 @@ func (c *Codec) decodeJSON(object runtime.Object, raw []byte) error {
 	default:
 		return json.Unmarshal(raw, object)
 	}
+}
+
+// withoutValues rewords an error from JSON, which may quote a value that is secret.
+func withoutValues(err error) error {
+	if err == nil {
+		return nil
+	}
+	if mismatch, ok := errors.AsType[*stdjson.UnmarshalTypeError](err); ok {
+		kind, _, _ := strings.Cut(mismatch.Value, " ")
+		return fmt.Errorf("the %s in %s is no %s", kind, mismatch.Field, mismatch.Type)
+	}
+	return fmt.Errorf("a field has a value that its type refuses, or is nested too deep (%T)", err)
 }
 
 func (c *Codec) setKind(object runtime.Object) {

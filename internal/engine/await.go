@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +22,9 @@ type Freshness struct {
 // is empty: each source concerned has listed or failed, and has caught up with
 // this process's tracked writes. If none of them serves, it returns the cause.
 func (t *Table) Await(ctx context.Context, namespace string, freshness Freshness) (*State, error) {
+	if err := t.awaitNamespaces(ctx, freshness); err != nil {
+		return nil, err
+	}
 	state := t.Current()
 	for state.coverage.isPending(namespace) {
 		select {
@@ -45,7 +49,10 @@ func (t *Table) Await(ctx context.Context, namespace string, freshness Freshness
 
 // TracksWrites reports whether reads must call Await or AwaitWrites to see this
 // process's writes.
-func (t *Table) TracksWrites() bool { return t.tracksWrites.Load() }
+func (t *Table) TracksWrites() bool {
+	namespaces := t.Current().coverage.namespaces
+	return t.tracksWrites.Load() || namespaces != nil && namespaces.TracksWrites()
+}
 
 // AwaitWrites is Await for readers that must not wait for a first list.
 func (t *Table) AwaitWrites(ctx context.Context, namespace string) (*State, error) {
@@ -53,52 +60,93 @@ func (t *Table) AwaitWrites(ctx context.Context, namespace string) (*State, erro
 	if state.coverage.closed {
 		return state, nil
 	}
+	if state.coverage.namespaces != nil && isClosed(t.synced) {
+		return t.Await(ctx, namespace, Freshness{}) // A write may have added a namespace.
+	}
 	return t.catchUp(ctx, state, namespace, Freshness{})
 }
 
 func (t *Table) catchUp(ctx context.Context, state *State, namespace string, freshness Freshness) (*State, error) {
+	concerned := state.coverage.concerning(namespace)
 	var behind []*source
-	for _, s := range state.coverage.concerning(namespace) {
+	for _, s := range concerned {
 		if s.synced && (freshness != Freshness{} || s.mirror.OwesWrites()) {
 			behind = append(behind, s.source)
 		}
 	}
-	var err error
-	switch len(behind) {
-	case 0:
-	case 1:
-		err = behind[0].catchUp(ctx, freshness)
-	default:
-		err = catchUpAll(ctx, behind, freshness)
-	}
+	failures := catchUpAll(ctx, behind, freshness)
 	latest := t.Current()
-	if latest.coverage != state.coverage && (err != nil || latest.coverage.isPending(namespace)) && ctx.Err() == nil &&
-		isClosed(t.synced) {
+	if ctx.Err() != nil && len(failures) > 0 {
+		return nil, context.Cause(ctx)
+	}
+	if latest.coverage != state.coverage && (len(failures) > 0 || latest.coverage.isPending(namespace)) && isClosed(t.synced) {
 		return t.Await(ctx, namespace, freshness) // Namespaces have come or gone meanwhile.
 	}
-	if err != nil {
-		return nil, err
+	if len(failures) == 0 {
+		return latest, nil
 	}
-	return latest, nil
+	if len(failures) == len(concerned) {
+		return nil, failures[behind[0]]
+	}
+	// Only the reads that cover a source that is behind must fail.
+	partial := *latest
+	partial.coverage = latest.coverage.with(func(c *coverage) {
+		c.standings = slices.Clone(c.standings)
+		for i := range c.standings {
+			if s := &c.standings[i]; failures[s.source] != nil {
+				s.synced, s.failure = false, failures[s.source]
+			}
+		}
+	})
+	return &partial, nil
 }
 
-func catchUpAll(ctx context.Context, sources []*source, freshness Freshness) error {
+func catchUpAll(ctx context.Context, sources []*source, freshness Freshness) map[*source]error {
+	if len(sources) == 0 {
+		return nil
+	}
 	const maxAtOnce = 64
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	var waiting sync.WaitGroup
+	var (
+		waiting  sync.WaitGroup
+		mu       sync.Mutex
+		failures = map[*source]error{}
+	)
 	slots := make(chan struct{}, maxAtOnce)
 	for _, s := range sources {
 		slots <- struct{}{}
 		waiting.Go(func() {
 			defer func() { <-slots }()
 			if err := s.catchUp(ctx, freshness); err != nil {
-				cancel(err)
+				mu.Lock()
+				defer mu.Unlock()
+				failures[s] = err
 			}
 		})
 	}
 	waiting.Wait()
-	return context.Cause(ctx)
+	return failures
+}
+
+// awaitNamespaces waits until the table has a source for each namespace that its
+// selector matches, as freshly as asked.
+func (t *Table) awaitNamespaces(ctx context.Context, freshness Freshness) error {
+	state := t.Current()
+	namespaces := state.coverage.namespaces
+	if namespaces == nil || !freshness.Present && !namespaces.TracksWrites() {
+		return nil
+	}
+	wanted, err := namespaces.Await(ctx, "", Freshness{Present: freshness.Present})
+	if err != nil {
+		return err
+	}
+	for ; state.coverage.namespacesAsOf < wanted.number && !state.coverage.closed; state = t.Current() {
+		select {
+		case <-t.Changed(state):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
 }
 
 func (s *source) catchUp(ctx context.Context, freshness Freshness) error {

@@ -28,6 +28,11 @@ type coverage struct {
 	failure   error
 	discovery *mirror.Monitor
 
+	// namespaces is set under a namespace selector, and the sources follow from its
+	// state of that number.
+	namespaces     *Table
+	namespacesAsOf uint64
+
 	wanted    *shard.Share // Nil unless the table is sharded.
 	standings []standing   // By namespace, so any that covers all comes first.
 }

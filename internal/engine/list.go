@@ -42,7 +42,7 @@ func (l *pendingList) Add(object *wire.Object) {
 }
 
 // Commit implements mirror.List.
-func (l *pendingList) Commit() (changes int) {
+func (l *pendingList) Commit(version string) (changes int) {
 	l.rest()
 	listed := lastOfEachKey(l.listed)
 	unreadable := make(map[string]bool, len(l.unreadable))
@@ -54,6 +54,8 @@ func (l *pendingList) Commit() (changes int) {
 			listed = slices.DeleteFunc(listed, func(e *table.Entry) bool { return !serving.Has(e.Namespace()) })
 			l.unreadable = slices.DeleteFunc(l.unreadable, func(it item) bool { return !serving.Has(it.unreadable.Namespace()) })
 		}
+		l.version = version
+		l.markSynced(tx)
 		before := tx.Current().Rows
 		for u := range before.AllUnreadable() {
 			if l.owns(u.Namespace()) && !unreadable[u.Key] {
@@ -90,9 +92,10 @@ func fresh(e *table.Entry) *table.Entry {
 	return e
 }
 
+func byKey(a, b *table.Entry) int { return strings.Compare(a.Key(), b.Key()) }
+
 // lastOfEachKey sorts entries by key. Of those that share one, the last remains.
 func lastOfEachKey(entries []*table.Entry) []*table.Entry {
-	byKey := func(a, b *table.Entry) int { return strings.Compare(a.Key(), b.Key()) }
 	if !slices.IsSortedFunc(entries, byKey) {
 		slices.SortStableFunc(entries, byKey)
 	}
@@ -117,4 +120,15 @@ func missing(held iter.Seq[*table.Entry], listed []*table.Entry) []*table.Entry 
 		}
 	}
 	return gone
+}
+
+// markSynced lets those who are told of a late source's objects read them too. For
+// the table's first sync that is left to settle, when the mirror has its version.
+func (s *source) markSynced(tx *txn) {
+	if isClosed(tx.synced) && !tx.coverage.find(s.part.Namespace).synced {
+		tx.coverage = tx.coverage.with(func(c *coverage) {
+			c.standings = slices.Clone(c.standings)
+			c.find(s.part.Namespace).synced = true
+		})
+	}
 }

@@ -112,9 +112,14 @@ func (r *runner) followNamespaces(ctx context.Context, template Part) {
 			for e := range state.Rows.All() {
 				names = append(names, e.Key())
 			}
-			r.drain(ctx, names)
-			apply(names)
-			r.cover(func(c *coverage) { c.undecided = false })
+			// Those that come need not wait for those that go.
+			apply(slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(names), maps.Keys(r.sources))))))
+			r.cover(func(c *coverage) { c.undecided, c.namespaces, c.namespacesAsOf = false, namespaces.Table, state.number })
+			if len(r.sources) > len(names) {
+				r.drain(ctx, names)
+				apply(names)
+				r.cover(func(c *coverage) { c.undecided = false })
+			}
 		} else if err := state.coverage.check(""); err != nil && !state.coverage.isPending("") {
 			r.cover(func(c *coverage) { c.failure = err })
 		}

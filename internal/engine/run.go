@@ -33,6 +33,8 @@ type runner struct {
 	origin   Origin
 	identity identity
 	sources  map[string]*source // By namespace.
+	// slots keeps a resource whose lists hang from taking all of the Engine's.
+	slots chan struct{}
 	// following is set where the parts change, and followNamespaces says when they stand.
 	following bool
 }
@@ -51,6 +53,7 @@ func (t *Table) Run(ctx context.Context, origin Origin) {
 		origin.Parts = []Part{{}}
 	}
 	r := &runner{Table: t, origin: origin, sources: map[string]*source{}}
+	r.slots = make(chan struct{}, max(1, t.engine.config.ConcurrentLists/2))
 	defer r.finish(time.Now())
 	if !r.identify(ctx) {
 		return
@@ -141,6 +144,10 @@ func (r *runner) setParts(ctx context.Context, parts []Part, sole bool) {
 			added = append(added, r.sources[part.Namespace])
 		}
 	}
+	if len(gone) > 0 {
+		// A reader who waits on one of these is to wait on, and not be told that it has stopped.
+		r.cover(func(c *coverage) { c.undecided = true })
+	}
 	for namespace, s := range gone {
 		s.stop(errRemoved)
 		<-s.done
@@ -186,7 +193,7 @@ func (r *runner) newSource(ctx context.Context, part Part, sole bool) *source {
 	reporting.OnSettled = func() { r.settle(s) }
 	s.mirror = mirror.New(mirror.Config{
 		Remote: s.remote, Sink: s, Select: s.selectObjects, Reporting: reporting,
-		Streaming: config.Streaming && r.origin.Client != nil, PageSize: config.PageSize, Slots: r.engine.slots,
+		Streaming: config.Streaming && r.origin.Client != nil, PageSize: config.PageSize, Slots: []chan struct{}{r.slots, r.engine.slots},
 		Untimed: r.origin.Untimed, Unordered: r.origin.Client == nil,
 	})
 	if r.journal != nil {

@@ -57,7 +57,7 @@ func (s *source) load(reader *statefile.Reader) (*savedList, error) {
 		}
 	}
 	saved.listed = lastOfEachKey(saved.listed)
-	if s.position != nil && reader.Header.Resumable {
+	if s.position != nil {
 		saved.restorePosition(behind)
 	}
 	return saved, nil
@@ -119,6 +119,17 @@ func (l *savedList) Apply(event *wire.Event) {
 	}
 }
 
+// Contradicts implements mirror.Saved.
+func (l *savedList) Contradicts(sample mirror.List) bool {
+	return slices.ContainsFunc(sample.(*pendingList).listed, func(theirs *table.Entry) bool {
+		if !mirror.IsBefore(l.table.Metadata(theirs).ResourceVersion, l.version) {
+			return false
+		}
+		at, found := slices.BinarySearchFunc(l.listed, theirs, byKey)
+		return !found || !l.table.areEqual(l.listed[at], theirs)
+	})
+}
+
 // CanMatch implements mirror.Saved.
 func (l *savedList) CanMatch(sample mirror.List) bool {
 	return !l.flawed && len(sample.(*pendingList).unreadable) == 0
@@ -145,9 +156,9 @@ func (l *savedList) Matches(sample mirror.List, whole bool) bool {
 }
 
 // Commit implements mirror.Saved.
-func (l *savedList) Commit() int {
+func (l *savedList) Commit(version string) int {
 	l.saver.started(nil)
-	return l.pendingList.Commit()
+	return l.pendingList.Commit(version)
 }
 
 // Expire implements mirror.Saved.

@@ -72,6 +72,7 @@ func (r *runner) newSaver(s *source) *saver {
 	v.scope = statefile.Scope{
 		Server: r.origin.Client.Server(), Resource: resource.GroupResource().String() + "/" + resource.Version,
 		Type: goType.PkgPath() + "." + goType.Name(), Namespace: s.part.Namespace, Transform: s.part.TransformName,
+		Resumable: r.journal != nil,
 	}
 	if s.part.Transform != nil && v.scope.Transform == "" {
 		v.scope.Transform = runtime.FuncForPC(reflect.ValueOf(s.part.Transform).Pointer()).Name()
@@ -174,12 +175,10 @@ func (v *saver) save() {
 	if synced, _ := s.mirror.Standing(); !synced || v.refusal != nil {
 		return
 	}
-	// The version is read first: to replay events that the rows have is harmless.
-	now := progress{version: s.mirror.Version()}
 	var behind map[string]*table.Entry
 	s.table.mu.Lock()
-	rows := s.table.Current().Rows
-	if now.events = s.table.stats.events.Load(); s.table.journal != nil {
+	rows, now := s.table.Current().Rows, progress{version: s.version, events: s.table.stats.events.Load()}
+	if s.table.journal != nil {
 		behind, now.finished = s.table.journal.LastSeen()
 	}
 	s.table.mu.Unlock()
@@ -219,8 +218,7 @@ func (v *saver) write(version string, rows *table.Snapshot, behind map[string]*t
 	if rows.UnreadableCount() > 0 {
 		version = "" // Only a list finds those again.
 	}
-	header := statefile.Header{ResourceVersion: version, Resumable: behind != nil}
-	return v.file.Write(header, func(yield func(statefile.Record) bool) {
+	return v.file.Write(version, func(yield func(statefile.Record) bool) {
 		for e := range v.source.entries(rows) {
 			if !yield(statefile.Record{Kind: statefile.Held, Blob: e.Blob()}) {
 				return

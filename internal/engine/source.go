@@ -20,7 +20,9 @@ type source struct {
 	part Part
 	// sole marks the only source that its table will ever have. It answers for
 	// every key, also those that a transform or a direct write has made.
-	sole     bool
+	sole bool
+	// version is that of the source's rows. The table's writer lock guards it.
+	version  string
 	remote   mirror.Remote
 	mirror   *mirror.Mirror
 	position *position // Nil unless the table has a Journal.
@@ -56,6 +58,12 @@ func (s *source) entries(rows *table.Snapshot) iter.Seq[*table.Entry] {
 
 // Apply implements mirror.Sink.
 func (s *source) Apply(event *wire.Event) {
+	if event.Type == watch.Bookmark {
+		s.table.mu.Lock()
+		defer s.table.mu.Unlock()
+		s.version = string(event.Version)
+		return
+	}
 	if !s.serves(s.table.Current().coverage, string(event.Namespace)) {
 		return
 	}
@@ -66,6 +74,7 @@ func (s *source) Apply(event *wire.Event) {
 		if !s.serves(tx.coverage, string(event.Namespace)) {
 			return // The shard was lost meanwhile.
 		}
+		s.version = string(event.Version)
 		if it.unreadable == nil && s.transform != nil {
 			tx.rows.Unmark(s.builder.Key(&event.Header))
 		}

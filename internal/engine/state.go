@@ -14,6 +14,7 @@ type State struct {
 	Rows     *table.Snapshot
 	coverage *coverage
 	table    *Table
+	number   uint64 // It rises with each state.
 }
 
 // Resource names the resource, as in "deployments.apps".

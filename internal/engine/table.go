@@ -35,11 +35,12 @@ type Table struct {
 	packMu sync.Mutex
 	packer pack.Packer
 
-	mu       sync.Mutex // Held by the one writer.
-	rows     *table.Table
-	changed  chan struct{} // Made when someone waits.
-	scratch  []feed.Change
-	coverage *coverage
+	mu        sync.Mutex // Held by the one writer.
+	rows      *table.Table
+	changed   chan struct{} // Made when someone waits.
+	published uint64
+	scratch   []feed.Change
+	coverage  *coverage
 }
 
 // NewTable returns an empty table that has yet to Run.
@@ -127,7 +128,8 @@ func (t *Table) write(change func(*txn)) int {
 
 // publish makes the state visible, and only then tells subscribers.
 func (t *Table) publish(changes []feed.Change) {
-	state := &State{Rows: t.rows.Snapshot(), coverage: t.coverage, table: t}
+	t.published++
+	state := &State{Rows: t.rows.Snapshot(), coverage: t.coverage, table: t, number: t.published}
 	t.state.Store(state)
 	t.feed.Publish(state.Rows, changes)
 	if !isClosed(t.synced) && t.coverage.isServing() {

@@ -18,28 +18,38 @@ const (
 
 // debts are the writes that the sink may not reflect yet.
 type debts struct {
-	writes  uint64        // Counts all that were ever expected.
-	version string        // The highest version among them.
-	signs   []func() bool // For those without a version: each reports its arrival.
-	unknown bool          // Whether only the server can say what to wait for.
+	// The highest version among them, and among those since the last list began.
+	version, sinceList string
+	// Of the writes without a version, some have a sign that reports their arrival.
+	signs []func() bool
+	// For the others only the server can say what to wait for. These count all that
+	// there have been, and those that it has answered for.
+	unknowns, resolved uint64
 }
 
-func (d *debts) forgive() { *d = debts{writes: d.writes} }
+func (d *debts) add(version string) {
+	for _, highest := range [...]*string{&d.version, &d.sinceList} {
+		if *highest == "" || IsBefore(*highest, version) {
+			*highest = version
+		}
+	}
+}
+
+func (d *debts) giveUpOnSigns() {
+	d.signs = nil
+	d.unknowns++
+}
 
 // Expect notes a write with this version, for AwaitWrites.
 func (m *Mirror) Expect(version string) {
 	p := &m.progress
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch {
-	case !isComparable(version):
-		p.owed.unknown = true
-	case p.has(version):
-		return
-	case p.owed.version == "" || IsBefore(p.owed.version, version):
-		p.owed.version = version
+	if !isComparable(version) {
+		p.owed.unknowns++
+	} else if !p.has(version) {
+		p.owed.add(version)
 	}
-	p.owed.writes++
 }
 
 // ExpectSign notes a write without a version, which the sink reflects once
@@ -48,12 +58,11 @@ func (m *Mirror) ExpectSign(arrived func() bool) {
 	p := &m.progress
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.owed.writes++
 	if len(p.owed.signs) == maxSigns {
 		p.owed.signs = pendingSigns(p.owed.signs)
 	}
 	if len(p.owed.signs) == maxSigns {
-		p.owed.signs, p.owed.unknown = nil, true
+		p.owed.giveUpOnSigns()
 	}
 	p.owed.signs = append(p.owed.signs, arrived)
 }
@@ -64,35 +73,40 @@ func pendingSigns(signs []func() bool) []func() bool {
 
 // AwaitWrites returns once the sink reflects every write expected so far.
 func (m *Mirror) AwaitWrites(ctx context.Context) error {
-	p := &m.progress
-	p.mu.Lock()
-	p.owed.signs = pendingSigns(p.owed.signs)
-	owed := p.owed
-	p.mu.Unlock()
-
-	if !owed.unknown && len(owed.signs) > 0 {
-		arrived, err := m.awaitSigns(ctx, owed.signs)
+	owed := m.progress.changeDebts(func(d *debts) { d.signs = pendingSigns(d.signs) })
+	if len(owed.signs) > 0 {
+		if arrived, err := m.awaitSigns(ctx, owed.signs); err != nil {
+			return err
+		} else if !arrived {
+			owed = m.progress.changeDebts((*debts).giveUpOnSigns)
+		}
+	}
+	if owed.unknowns > owed.resolved {
+		present, err := m.askPresent(ctx)
 		if err != nil {
 			return err
 		}
-		owed.unknown = !arrived
-	}
-	if !owed.unknown {
-		if owed.version == "" {
-			return nil
+		// Later readers need only wait for that version, which is past all of these.
+		if owed.version = present; isComparable(present) {
+			m.progress.changeDebts(func(d *debts) {
+				d.add(present)
+				d.resolved = max(d.resolved, owed.unknowns)
+			})
 		}
-		_, err := m.await(ctx, owed.version)
-		return err
+	} else if owed.version == "" {
+		return nil
 	}
-	if err := m.AwaitPresent(ctx); err != nil {
-		return err
-	}
+	_, err := m.await(ctx, owed.version)
+	return err
+}
+
+func (p *progress) changeDebts(change func(*debts)) debts {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.owed.writes == owed.writes {
-		p.owed.forgive()
+	if change(&p.owed); p.owed.version != "" && p.has(p.owed.version) {
+		p.owed.version = ""
 	}
-	return nil
+	return p.owed
 }
 
 func (m *Mirror) awaitSigns(ctx context.Context, signs []func() bool) (arrived bool, err error) {
@@ -117,29 +131,32 @@ func (m *Mirror) awaitSigns(ctx context.Context, signs []func() bool) (arrived b
 
 // AwaitPresent returns once the sink is as new as the server was at the call.
 func (m *Mirror) AwaitPresent(ctx context.Context) error {
-	var (
-		backoff Backoff
-		start   = time.Now()
-	)
-	for {
-		version, err := m.ServerVersion(ctx)
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
+	version, err := m.askPresent(ctx)
+	if err == nil {
+		_, err = m.await(ctx, version)
+	}
+	return err
+}
+
+// askPresent retries, for a moment, the failures that often pass.
+func (m *Mirror) askPresent(ctx context.Context) (string, error) {
+	retrying, cancel := context.WithTimeout(ctx, failureGrace)
+	defer cancel()
+	for backoff := new(Backoff); ; {
+		version, err := m.presentVersion(ctx)
 		if err == nil {
-			_, err = m.await(ctx, version)
-			return err
+			return version, nil
 		}
 		failure := m.Describe("list", err)
-		if !oftenPasses(failure.Cause, err) || time.Since(start) >= failureGrace {
-			return failure
+		passes := oftenPasses(failure.Cause, err)
+		if passes {
+			backoff.Wait(retrying, err)
 		}
-		retryCtx, cancel := context.WithDeadline(ctx, start.Add(failureGrace))
-		backoff.Wait(retryCtx, err)
-		expired := retryCtx.Err() != nil
-		cancel()
-		if expired && ctx.Err() == nil {
-			return failure
+		if ctx.Err() != nil {
+			return "", context.Cause(ctx)
+		}
+		if !passes || retrying.Err() != nil {
+			return "", failure
 		}
 	}
 }
@@ -203,5 +220,5 @@ func (m *Mirror) OwesWrites() bool {
 	p := &m.progress
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.owed.version != "" || p.owed.unknown || len(p.owed.signs) > 0
+	return p.owed.version != "" || p.owed.unknowns > p.owed.resolved || len(p.owed.signs) > 0
 }

@@ -44,7 +44,7 @@ func (f *fetched) add(object *wire.Object) {
 
 func (m *Mirror) list(ctx context.Context) state {
 	m.progress.distrust()
-	release, err := m.takeSlot(ctx)
+	release, err := takeSlots(ctx, m.config.Slots)
 	if err != nil {
 		return listing
 	}
@@ -58,7 +58,7 @@ func (m *Mirror) list(ctx context.Context) state {
 		return listing
 	}
 
-	changes := list.Commit()
+	changes := list.Commit(list.version)
 	m.selectors, m.listedAt, m.badWatches = selectorsOf(&options), time.Now(), 0
 	m.listBackoff.Reset()
 	m.progress.finishList(ticket, list.version)
@@ -71,16 +71,23 @@ func (m *Mirror) list(ctx context.Context) state {
 	return watching
 }
 
-func (m *Mirror) takeSlot(ctx context.Context) (release func(), err error) {
-	if m.config.Slots == nil {
-		return func() {}, nil
+func takeSlots(ctx context.Context, limits []chan struct{}) (release func(), err error) {
+	taken := 0
+	release = func() {
+		for _, slots := range limits[:taken] {
+			<-slots
+		}
 	}
-	select {
-	case m.config.Slots <- struct{}{}:
-		return func() { <-m.config.Slots }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	for _, slots := range limits {
+		select {
+		case slots <- struct{}{}:
+			taken++
+		case <-ctx.Done():
+			release()
+			return nil, ctx.Err()
+		}
 	}
+	return release, nil
 }
 
 func (m *Mirror) fetch(ctx context.Context, options metav1.ListOptions) (*fetched, error) {

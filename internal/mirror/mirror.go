@@ -30,7 +30,7 @@ type Remote interface {
 type Sink interface {
 	// BeginList starts to gather a list. One that fails is dropped uncommitted.
 	BeginList(*metav1.ListOptions) List
-	// Apply takes an added, modified or deleted object.
+	// Apply takes an added, modified or deleted object, or a bookmark.
 	Apply(*wire.Event)
 }
 
@@ -38,7 +38,7 @@ type Sink interface {
 type List interface {
 	Add(*wire.Object)
 	// Commit replaces the Sink's state at once, and returns the number of changes.
-	Commit() (changes int)
+	Commit(version string) (changes int)
 }
 
 // Config describes a Mirror.
@@ -51,8 +51,8 @@ type Config struct {
 
 	Streaming bool
 	PageSize  int64 // Zero for no paging.
-	// Slots limits the lists that run at once, among all mirrors that share it.
-	Slots chan struct{}
+	// Each of Slots limits the lists that run at once, among the mirrors that share it.
+	Slots []chan struct{}
 	// Untimed is for a Remote that ignores time-outs and sends no bookmarks.
 	Untimed bool
 	// Unordered is for a Remote whose versions need not rise.
@@ -63,8 +63,9 @@ type Config struct {
 
 // A Mirror is one list-and-watch loop.
 type Mirror struct {
-	config   Config
-	progress progress
+	config      Config
+	progress    progress
+	sharedProbe sharedProbe
 	*Monitor
 
 	// The rest belongs to Run's goroutine.
@@ -76,6 +77,7 @@ type Mirror struct {
 	watchBackoff  Backoff
 	badWatches    int
 	missedTargets int
+	hasBookmarks  bool
 	cannotStream  bool
 }
 
@@ -87,7 +89,7 @@ func selectorsOf(options *metav1.ListOptions) selectors {
 
 // New returns a Mirror that has yet to Run.
 func New(config Config) *Mirror {
-	return &Mirror{config: config, Monitor: NewMonitor(config.Reporting)}
+	return &Mirror{config: config, sharedProbe: sharedProbe{turn: make(chan struct{}, 1)}, Monitor: NewMonitor(config.Reporting)}
 }
 
 type state uint8

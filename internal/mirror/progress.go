@@ -23,7 +23,7 @@ type progress struct {
 	target    string // The highest version that a reader is impatient for.
 	relist    health.RelistCause
 	interrupt context.CancelCauseFunc // Of the open watch.
-	hurried   bool                    // Whether that is a short one.
+	hurriedTo string                  // Its target, if it is a short one.
 }
 
 func (p *progress) current() string {
@@ -59,23 +59,23 @@ func (p *progress) distrust() {
 }
 
 // A listTicket records what a list can vouch for: whatever came before it began.
-type listTicket struct{ number, writes uint64 }
+type listTicket struct{ number, unknowns uint64 }
 
 func (p *progress) beginList() listTicket {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.listsBegun++
 	p.target, p.relist = "", ""
-	return listTicket{p.listsBegun, p.owed.writes}
+	p.owed.sinceList = ""
+	return listTicket{p.listsBegun, p.owed.unknowns}
 }
 
 func (p *progress) finishList(ticket listTicket, version string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.version, p.trusted, p.listDone = version, true, ticket.number
-	if ticket.writes == p.owed.writes {
-		p.owed.forgive()
-	}
+	// Earlier versions may be from before a restore, and never come.
+	p.owed.version, p.owed.resolved = p.owed.sinceList, max(p.owed.resolved, ticket.unknowns)
 	p.settle()
 }
 
@@ -138,7 +138,7 @@ func (p *progress) hurry(version string) {
 }
 
 func (p *progress) interruptIfAsked() {
-	if p.interrupt != nil && (p.relist != "" || p.target != "" && !p.hurried) {
+	if p.interrupt != nil && (p.relist != "" || p.target != "" && (p.hurriedTo == "" || p.has(p.hurriedTo))) {
 		p.interrupt(errInterrupted)
 	}
 }
@@ -149,10 +149,10 @@ func (p *progress) takeRequests() (target string, relist health.RelistCause) {
 	return p.target, p.relist
 }
 
-func (p *progress) watchOpened(interrupt context.CancelCauseFunc, hurried bool) {
+func (p *progress) watchOpened(interrupt context.CancelCauseFunc, target string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.interrupt, p.hurried = interrupt, hurried
+	p.interrupt, p.hurriedTo = interrupt, target
 	p.interruptIfAsked()
 }
 

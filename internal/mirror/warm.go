@@ -25,6 +25,9 @@ type Saved interface {
 	Version() string
 	// Apply takes an event that followed the saved version.
 	Apply(*wire.Event)
+	// Contradicts reports whether sample has an object from before the saved version
+	// that the state lacks.
+	Contradicts(sample List) bool
 	// CanMatch reports whether each event, and each object in sample, was readable.
 	CanMatch(sample List) bool
 	// Matches compares the state with a list's first page, or with all of it.
@@ -52,6 +55,10 @@ func (m *Mirror) fetchSaved(ctx context.Context, options metav1.ListOptions) (*f
 	present := page.ResourceVersion
 	if IsBefore(present, saved.Version()) {
 		saved.Discard(fmt.Errorf("its version %s is ahead of the server's %s", saved.Version(), present))
+		return nil, nil
+	}
+	if saved.Contradicts(sample) {
+		saved.Discard(errUnlikeServer)
 		return nil, nil
 	}
 	if err := m.catchUp(ctx, options, saved, present); err != nil {

@@ -112,7 +112,7 @@ func (m *Mirror) watch(ctx context.Context) state {
 
 // follow applies a watch's events until it ends, and decides what comes next.
 func (m *Mirror) follow(ctx context.Context, w *openWatch) state {
-	m.progress.watchOpened(w.deadline.cancel, w.target != "")
+	m.progress.watchOpened(w.deadline.cancel, w.target)
 	// A watch can still fail in its first event, so it proves itself by lasting.
 	proven := time.AfterFunc(time.Second, m.recovered)
 	err := m.applyEvents(w)
@@ -140,12 +140,7 @@ func (m *Mirror) follow(ctx context.Context, w *openWatch) state {
 		m.watchBackoff.Wait(ctx, nil)
 		return m.relist(health.RelistRewound)
 	case timedOut:
-		// Either the server sends no bookmarks, or it is behind our version.
-		next := m.probe(ctx)
-		if next == watching {
-			m.confirmed()
-		}
-		return next
+		return m.afterSilence(ctx)
 	case errors.Is(err, io.EOF) && m.watchBackoff.IsLong():
 		m.fail(ctx, "watch", errEndsAtOnce, &m.watchBackoff)
 		return m.orPoll()
@@ -191,10 +186,12 @@ func (m *Mirror) applyEvents(w *openWatch) error {
 			return errRewound
 		}
 		w.heard = true
-		if event.Type != watch.Bookmark {
+		if event.Type == watch.Bookmark {
+			m.hasBookmarks = true
+		} else {
 			w.changed = true
-			m.config.Sink.Apply(event)
 		}
+		m.config.Sink.Apply(event)
 		m.progress.advance(version)
 		m.confirmed()
 	}

@@ -8,9 +8,9 @@ import (
 	"strconv"
 )
 
-// MaxDepth is the deepest nesting that JSON may have. It is within what the
-// decoders accept.
-const MaxDepth = 9000
+// MaxDepth is the deepest nesting that JSON may have. It is far past what the
+// decoders accept, so that one object that is too deep does not fail its list.
+const MaxDepth = 100_000
 
 // ErrJSON reports bytes that are not well-formed JSON.
 var ErrJSON = errors.New("malformed JSON")

@@ -34,7 +34,7 @@ func FuzzValueAgreesWithTheStandardLibrary(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		data = append(bytes.TrimRight(data, " \t\r\n"), ' ') // A number ends only at what follows it.
-		if bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) > scan.MaxDepth {
+		if bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) > 10_000 {
 			return
 		}
 		var decoded any

@@ -40,9 +40,11 @@ type File struct {
 
 // Open claims the file of a scope, which need not exist. The caller must Close it.
 func (f *Folder) Open(scope Scope) (*File, error) {
-	// The server and transform are left out, so that a change of either is noticed
-	// and explained, and its old file replaced.
-	digest := sha256.Sum256(fmt.Appendf(nil, "%q", []string{scope.Resource, scope.Type, scope.Namespace, scope.LabelSelector, scope.FieldSelector}))
+	// The server is left out, so that a change of it is noticed and explained, and
+	// the old file replaced.
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q %t", []string{
+		scope.Resource, scope.Type, scope.Namespace, scope.LabelSelector, scope.FieldSelector, scope.Transform,
+	}, scope.Resumable))
 	resource, _, _ := strings.Cut(scope.Resource, "/")
 	name := fmt.Sprintf("%.100s-%x.state", url.QueryEscape(resource), digest[:8])
 
@@ -88,7 +90,7 @@ func (f *File) path() string { return filepath.Join(f.folder.path, f.name) }
 func (f *File) Read(read func(*Reader) error) error {
 	file, err := os.Open(f.path())
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("nothing is saved for this resource, namespace and selectors: %w", fs.ErrNotExist)
+		return fmt.Errorf("nothing is saved for this resource, namespace, selectors and transform: %w", fs.ErrNotExist)
 	} else if err != nil {
 		return err
 	}
@@ -104,8 +106,6 @@ func (f *File) Read(read func(*Reader) error) error {
 	switch saved := reader.Header.Scope; {
 	case saved.Server != f.scope.Server:
 		return fmt.Errorf("it is from another cluster, at %q", saved.Server)
-	case saved.Transform != f.scope.Transform:
-		return errors.New("it was saved with another transform")
 	case saved != f.scope:
 		return errors.New("it holds other objects")
 	}
@@ -113,8 +113,7 @@ func (f *File) Read(read func(*Reader) error) error {
 }
 
 // Write replaces the file in one step. If it fails, the old one stays.
-func (f *File) Write(h Header, records iter.Seq[Record]) error {
-	h.Scope = f.scope
+func (f *File) Write(version string, records iter.Seq[Record]) error {
 	// The lock makes one name enough, so a crash leaves no more than one of these.
 	partial := f.path() + ".partial"
 	_ = os.Remove(partial) // If it is in the way, creating it says so.
@@ -122,7 +121,7 @@ func (f *File) Write(h Header, records iter.Seq[Record]) error {
 	if err != nil {
 		return err
 	}
-	if err = Write(file, &h, records); err == nil {
+	if err = Write(file, &Header{f.scope, version}, records); err == nil {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {

@@ -36,6 +36,8 @@ type Scope struct {
 	LabelSelector string `json:"labelSelector,omitempty"`
 	FieldSelector string `json:"fieldSelector,omitempty"`
 	Transform     string `json:"transform,omitempty"`
+	// Resumable says that the file records how far a subscriber had got.
+	Resumable bool `json:"resumable,omitempty"`
 }
 
 // A Header describes a file.
@@ -43,8 +45,6 @@ type Header struct {
 	Scope
 	// ResourceVersion is where to resume, or empty if only a list will do.
 	ResourceVersion string `json:"resourceVersion"`
-	// Resumable says that the file records how far a subscriber had got.
-	Resumable bool `json:"resumable,omitempty"`
 }
 
 // A Kind is a kind of record.

@@ -8,6 +8,8 @@ package writes
 
 import (
 	"context"
+	"errors"
+	"net"
 	"net/http"
 	"slices"
 	"sync"
@@ -122,7 +124,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	response, err := t.next.RoundTrip(request)
 	observers := t.tracker.observersOf(&target)
-	if len(observers) == 0 || err == nil && wasRefused(response) {
+	if len(observers) == 0 || wasRefused(response, err) {
 		return response, err
 	}
 	var result outcome // Unknown, for a request that failed and may yet have been applied.
@@ -139,6 +141,10 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-func wasRefused(response *http.Response) bool {
+func wasRefused(response *http.Response, err error) bool {
+	if err != nil {
+		op, ok := errors.AsType[*net.OpError](err)
+		return ok && op.Op == "dial"
+	}
 	return response.StatusCode >= http.StatusMultipleChoices && response.StatusCode < http.StatusInternalServerError
 }
