@@ -21,6 +21,7 @@ type options struct {
 	resource string      // Theirs.
 	tenfold  int
 	kinds    int
+	restart  int
 	scale    []job.Dataset
 	peerFits int
 
@@ -68,6 +69,7 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	flags.BoolVar(&o.main.Stowtest, "stowtest", false, "serve from stowtest, and not from a real control plane")
 	flags.IntVar(&o.tenfold, "tenfold", 0, "compare this many objects with ten times as many (default a tenth of -pods)")
 	flags.IntVar(&o.kinds, "kinds", 0, "add the group \"kinds\", with this many objects of each, and up to 200 kinds at once")
+	flags.IntVar(&o.restart, "restart", 0, "add the group \"warm restart\", with this many pods, such as 100000")
 	flags.Func("scale", "add the group \"scale\" at these `sizes` on the real server, such as 15000,150000", scale(false))
 	flags.Func("scale-stowtest", "likewise on stowtest, at `sizes` such as 1000000, which takes 10 GiB", scale(true))
 	flags.IntVar(&o.peerFits, "peer-limit", 200_000, "leave client-go out of the group \"scale\" above this many pods")

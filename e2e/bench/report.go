@@ -132,7 +132,7 @@ func (r result) format(c cell) string {
 
 func formatFigure(figure job.Figure, value float64) string {
 	switch figure {
-	case job.Memory, job.PeakRSS, job.RelistPeak, job.MemoryAfter:
+	case job.Memory, job.PeakRSS, job.RelistPeak, job.MemoryAfter, job.Received:
 		return usage.FormatBytes(value)
 	case job.CoreShare:
 		return usage.FormatNumber(100*value) + "%"

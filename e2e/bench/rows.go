@@ -17,7 +17,9 @@ func allRows(o options) []row {
 		informersRows(o),
 		coreRows(o, "stowcache", job.Stowcache, job.StowcacheUnstructured),
 		controllerRuntimeRows(o),
+		loopRows(o),
 		aimRows(o),
+		restartRows(o),
 		kindRows(o),
 		scaleRows(o),
 	)
@@ -155,6 +157,22 @@ func listModeRows(o options) (rows []row) {
 		rows = append(rows, syncRows(other.label+", against our default", modes)[1:]...)
 	}
 	return group("list modes", rows...)
+}
+
+func restartRows(o options) []row {
+	if o.restart == 0 {
+		return nil
+	}
+	valid := o.compare(job.Restart, job.ClientGo, job.Native).on(o.first(o.restart))
+	expired := valid
+	expired.ours.scenario = job.RestartExpired // client-go lists either way.
+	label := usage.FormatCount(o.restart) + " pods, 1% changed, "
+	return group("warm restart",
+		valid.row(label+"version valid: time to sync", job.SyncTime, less(5)),
+		valid.row(label+"version valid: bytes from the server", job.Received, less(20)),
+		expired.row(label+"version expired: time to sync", job.SyncTime, bar{}),
+		expired.row(label+"version expired: bytes from the server", job.Received, bar{}),
+	)
 }
 
 func kindRows(o options) (rows []row) {

@@ -30,13 +30,15 @@ type Scenario string
 
 // The scenarios. Package scenario describes each.
 const (
-	Sync      Scenario = "sync"
-	Relist    Scenario = "relist"
-	FirstRead Scenario = "first-read"
-	Reads     Scenario = "reads"
-	Updates   Scenario = "updates"
-	Resync    Scenario = "resync"
-	Churn     Scenario = "churn"
+	Sync           Scenario = "sync"
+	Relist         Scenario = "relist"
+	FirstRead      Scenario = "first-read"
+	Reads          Scenario = "reads"
+	Updates        Scenario = "updates"
+	Resync         Scenario = "resync"
+	Churn          Scenario = "churn"
+	Restart        Scenario = "restart"
+	RestartExpired Scenario = "restart-expired"
 )
 
 // A Subject is a cache, or a yardstick that stands in the place of one.
@@ -88,6 +90,7 @@ const (
 	MedianDelay   Figure = "median-delay"
 	TailDelay     Figure = "tail-delay"
 	MemoryAfter   Figure = "memory-after"
+	Received      Figure = "received"
 	CoreShare     Figure = "core-share"
 )
 

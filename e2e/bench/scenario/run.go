@@ -51,13 +51,16 @@ type run struct {
 
 func perform(ctx context.Context, j job.Job, subject Subject) (err error) {
 	play := map[job.Scenario]func(*run, context.Context) error{
-		job.Sync:      (*run).syncAndCollect,
-		job.Relist:    (*run).relist,
-		job.FirstRead: (*run).firstRead,
-		job.Reads:     (*run).reads,
-		job.Updates:   (*run).updates,
-		job.Resync:    (*run).resync,
-		job.Churn:     (*run).churn,
+		job.Sync:           (*run).syncAndCollect,
+		job.Relist:         (*run).relist,
+		job.FirstRead:      (*run).firstRead,
+		job.Reads:          (*run).reads,
+		job.Updates:        (*run).updates,
+		job.Resync:         (*run).resync,
+		job.Reconcile:      (*run).reconcile,
+		job.Restart:        (*run).restart,
+		job.RestartExpired: (*run).restart,
+		job.Churn:          (*run).churn,
 	}[j.Scenario]
 	if play == nil || subject == nil {
 		return fmt.Errorf("this binary cannot run %q on %q", j.Scenario, j.Subject)

@@ -27,6 +27,7 @@ type Setup struct {
 	Config    *rest.Config
 	Resources []schema.GroupVersionResource
 	ListMode  job.ListMode
+	StateDir  string // Only the native subject takes it.
 
 	// Only the subjects with client-go's interfaces take the rest.
 
@@ -38,9 +39,10 @@ type Setup struct {
 // A Cache reads as a program of the subject's kind would. All but Len read the
 // first resource. What a subject lacks is nil.
 type Cache struct {
-	Len  func() (int, error)
-	Get  func(types.NamespacedName) (metav1.Object, error)
-	List func(labels.Selector) (matches int, err error)
+	Len   func() (int, error)
+	Get   func(types.NamespacedName) (metav1.Object, error)
+	List  func(labels.Selector) (matches int, err error)
+	Close func()
 	// DropsManagedFields excuses their absence from what Get returns.
 	DropsManagedFields bool
 }

@@ -46,7 +46,11 @@ func watch[T any, P interface {
 	kubestow.Object[T]
 	metav1.Object
 }](ctx context.Context, setup scenario.Setup) (*scenario.Cache, error) {
-	cache, err := kubestow.New(setup.Config, optionsFor(setup.ListMode)...)
+	options := optionsFor(setup.ListMode)
+	if setup.StateDir != "" {
+		options = append(options, kubestow.WithStateDir(setup.StateDir))
+	}
+	cache, err := kubestow.New(setup.Config, options...)
 	if err != nil {
 		return nil, err
 	}
@@ -59,6 +63,7 @@ func watch[T any, P interface {
 		})
 	}
 	return &scenario.Cache{
+		Close: cache.Close,
 		Len: func() (objects int, _ error) {
 			for _, mirror := range mirrors {
 				snapshot, err := mirror.Snapshot(ctx)

@@ -18,6 +18,8 @@ func All() map[job.Subject]scenario.Subject {
 		job.Stowcache:             stowedManagerCache(typedObjects),
 		job.StowcacheUnstructured: stowedManagerCache(unstructuredObjects),
 		job.ControllerRuntime:     controllerRuntime,
+		job.Controller:            controllerLoop,
+		job.ControllerRuntimeLoop: controllerRuntimeLoop,
 		job.ClientGo:              clientGo,
 		job.ClientGoStripped:      clientGoStripped,
 		job.ClientGoUnstructured:  clientGoUnstructured,
