@@ -24,7 +24,7 @@ type Cache struct {
 
 // New returns a Cache for the cluster of config. It makes no request until the
 // first [Watch]. The config's Timeout does not apply to lists and watches, which
-// have deadlines of their own.
+// have deadlines of their own. Lists are gzipped unless it has DisableCompression.
 func New(config *rest.Config, options ...Option) (*Cache, error) {
 	settings, err := engine.NewConfig(options)
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/kubestow/kubestow"
 	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/stowtest"
+	"github.com/kubestow/kubestow/stowtest/workload"
 )
 
 func TestConverges(t *testing.T) {
@@ -344,4 +345,18 @@ func TestAWatchThatEndsOnTimeButBringsNothingIsNotTrusted(t *testing.T) {
 			w.expectServersPods(mirror)
 		})
 	}
+}
+
+func TestAPagedListThatFailsMidwayLeavesNoRequestBehind(t *testing.T) {
+	run(t, func(w *world) {
+		for p := range workload.Pods(1, 120) { // Pages of 30 are large enough to be gzipped.
+			w.put(p)
+		}
+		w.server.Inject(stowtest.Match{Verb: "list"}, stowtest.Truncate().Times(1))
+		mirror := watch[corev1.Pod](w, w.cache(kubestow.WithPageSize(30)))
+		w.expectServersPods(mirror)
+		if stats := w.server.Stats(); stats.PeakLists > 2 || mirror.Status().Errors[health.BadResponse] != 1 {
+			w.Errorf("%+v after the errors %v", stats, mirror.Status().Errors)
+		}
+	})
 }

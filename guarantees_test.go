@@ -26,10 +26,10 @@ import (
 func TestExact(t *testing.T) {
 	for name, options := range map[string][]kubestow.Option{
 		"plain":             nil,
+		"uncompressed":      nil,
 		"paged":             {kubestow.WithPageSize(7)},
-		"gzipped":           {kubestow.WithCompression()},
+		"paged and gzipped": {kubestow.WithPageSize(25)},
 		"streaming":         {kubestow.WithStreamingLists()},
-		"gzipped streaming": {kubestow.WithStreamingLists(), kubestow.WithCompression()},
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(w *world) {
@@ -37,6 +37,7 @@ func TestExact(t *testing.T) {
 				for _, p := range pods {
 					w.put(p)
 				}
+				w.config.DisableCompression = name == "uncompressed"
 				cache := w.cache(options...)
 				metadata := watch[metav1.PartialObjectMetadata](w, cache, kubestow.OfResource(resource))
 				untyped := watch[unstructured.Unstructured](w, cache, kubestow.OfResource(resource))

@@ -36,8 +36,8 @@ func WithLogger(log logr.Logger) Option {
 }
 
 // WithStreamingLists fetches the initial state through the watch, where the server
-// can do that. It costs the client more CPU than a plain list, and spares servers
-// older than Kubernetes 1.33 from building a page in memory.
+// can do that. That is slower than a paged list, and spares etcd on servers older
+// than Kubernetes 1.34, which read later pages from it.
 func WithStreamingLists() Option {
 	return func(c *engine.Config) error {
 		c.Streaming = true
@@ -46,20 +46,11 @@ func WithStreamingLists() Option {
 }
 
 // WithPageSize sets the number of objects in one page of a plain list. The default
-// is 20,000, and zero turns paging off. The client never holds a page whole.
+// is 1,000, and zero turns paging off. The client never holds a page whole.
 func WithPageSize(objects int) Option {
 	return func(c *engine.Config) error {
 		c.PageSize = int64(objects)
 		return atLeast(0, "WithPageSize", c.PageSize)
-	}
-}
-
-// WithCompression asks the server to gzip its lists. That pays on a slow or
-// metered link, and costs time on a fast one.
-func WithCompression() Option {
-	return func(c *engine.Config) error {
-		c.Gzip = true
-		return nil
 	}
 }
 

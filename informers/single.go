@@ -92,5 +92,5 @@ func (s *settings) checkForListerWatcher() error {
 	config := s.engine.Config()
 	return errors.Join(
 		refuseIf(s.namespace != "" || config.VariesNamespaces(), "the namespaces are the ListerWatcher's to choose"),
-		refuseIf(config.Streaming || config.Gzip, "streaming lists and compression are the ListerWatcher's to choose"))
+		refuseIf(config.Streaming, "streaming lists are the ListerWatcher's to choose"))
 }

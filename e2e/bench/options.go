@@ -80,7 +80,7 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	})
 	flags.IntVar(&o.rounds, "rounds", 3, "how many times to measure; the resync rows are measured once")
 	flags.BoolVar(&o.listMode.Streaming, "streaming", false, "have kubestow use streaming lists")
-	flags.BoolVar(&o.listMode.Gzip, "gzip", false, "have kubestow ask for gzip")
+	flags.BoolVar(&o.listMode.Uncompressed, "uncompressed", false, "keep kubestow from asking for gzip")
 	flags.IntVar(&o.listMode.PageSize, "page-size", 0, "kubestow's page size; -1 turns paging off (default kubestow's)")
 	flags.DurationVar(&o.patience, "read-time", 300*time.Millisecond, "how long to warm up, and then to time, each kind of read")
 	flags.DurationVar(&o.resync, "resync", 30*time.Second, "the period in the resync rows, which take two of them")

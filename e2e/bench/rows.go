@@ -148,15 +148,16 @@ func listModeRows(o options) (rows []row) {
 		mode  job.ListMode
 	}{
 		{"Streaming", job.ListMode{Streaming: true}},
-		{"Pages of 500", job.ListMode{PageSize: 500}},
 		{"Unpaged", job.ListMode{PageSize: job.Unpaged}},
-		{"Gzip", job.ListMode{Gzip: true}},
+		{"Uncompressed", job.ListMode{Uncompressed: true}},
+		{"Unpaged and uncompressed", job.ListMode{PageSize: job.Unpaged, Uncompressed: true}},
 	} {
 		modes := o.compare(job.Sync, job.Native, job.Native)
 		modes.ours.listMode = other.mode
 		rows = append(rows, syncRows(other.label+", against our default", modes)[1:]...)
 	}
-	return group("list modes", rows...)
+	discard := o.compare(job.Sync, job.Discard, job.Native)
+	return group("list modes", append(rows, syncRows("Our default, against reading and discarding", discard)[2:]...)...)
 }
 
 func restartRows(o options) []row {

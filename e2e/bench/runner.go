@@ -177,8 +177,8 @@ func (t trial) String() string {
 	if t.listMode.Streaming {
 		parts = append(parts, "streaming")
 	}
-	if t.listMode.Gzip {
-		parts = append(parts, "gzip")
+	if t.listMode.Uncompressed {
+		parts = append(parts, "uncompressed")
 	}
 	if t.listMode.PageSize != 0 {
 		parts = append(parts, fmt.Sprint("page", t.listMode.PageSize))

@@ -187,11 +187,13 @@ func mirrorEachWay[T any, P kubestow.Object[T]](t *testing.T, s subject, user st
 	_, metadataOnly := any(new(T)).(*metav1.PartialObjectMetadata)
 	mirrors := map[string]*kubestow.Mirror[T]{}
 	for form, options := range map[string][]kubestow.Option{
-		"list": nil, "list gzip": {kubestow.WithCompression()},
+		"list": nil, "list gzip": nil,
 		"page": {kubestow.WithPageSize(7)}, "stream": {kubestow.WithStreamingLists()},
 	} {
 		var traffic tap
-		mirrors[form] = watch[T, P](t, newCache(t, intercept(s.plane.UserConfig(user), traffic.intercept), options...),
+		config := s.plane.UserConfig(user)
+		config.DisableCompression = form != "list gzip"
+		mirrors[form] = watch[T, P](t, newCache(t, intercept(config, traffic.intercept), options...),
 			kubestow.OfResource(s.resource), kubestow.InNamespace(s.namespace), kubestow.MatchingLabels(byLabel),
 			kubestow.MatchingFields(fields.ParseSelectorOrDie(s.selectors.FieldSelector)))
 		if s.large && !metadataOnly && !traffic.saw(form) || form == "stream" && traffic.saw("list") {

@@ -68,7 +68,7 @@ func testGzippedStreamingList(t *testing.T, plane *controlplane.ControlPlane) {
 
 	var traffic tap
 	config.DisableCompression = false
-	cache := newCache(t, intercept(config, traffic.intercept), kubestow.WithStreamingLists(), kubestow.WithCompression())
+	cache := newCache(t, intercept(config, traffic.intercept), kubestow.WithStreamingLists())
 	mirror := watch[unstructured.Unstructured](t, cache, kubestow.OfResource(resource))
 	changes := subscribe(t, mirror)
 	create(widgets[0])

@@ -1,7 +1,6 @@
 package decode
 
 import (
-	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -123,11 +122,10 @@ func (c *Cache) ReadCopy(e *table.Entry, target runtime.Object) runtime.Object {
 		c.DecodeInto(e, target)
 		return target
 	}
-	copied := shared.(runtime.Object).DeepCopyObject() // The caller's promise.
 	if target == nil {
-		return copied
+		return shared.(runtime.Object).DeepCopyObject()
 	}
-	reflect.ValueOf(target).Elem().Set(reflect.ValueOf(copied).Elem())
+	c.codec.copyInto(target, shared.(runtime.Object))
 	return target
 }
 

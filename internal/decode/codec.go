@@ -29,6 +29,8 @@ type Codec struct {
 	plan    *plan        // Nil if the type has no protobuf encoding.
 	stamp   atomic.Pointer[schema.GroupVersionKind]
 	scratch sync.Pool
+	// deepCopyInto is the generated method, which saves a copy, if the type has it.
+	deepCopyInto reflect.Value
 }
 
 // NewCodec returns a Codec for the type of example, a pointer to a struct. Decoded
@@ -36,6 +38,9 @@ type Codec struct {
 func NewCodec(example runtime.Object, stamp schema.GroupVersionKind) *Codec {
 	c := &Codec{goType: reflect.TypeOf(example).Elem()}
 	c.plan = newPlan(c.goType)
+	if method, ok := c.Type().MethodByName("DeepCopyInto"); ok && method.Type.NumIn() == 2 && method.Type.In(1) == c.Type() {
+		c.deepCopyInto = method.Func
+	}
 	c.stamp.Store(&stamp)
 	c.scratch.New = func() any { return new(pack.Scratch) }
 	return c
@@ -70,6 +75,15 @@ func (c *Codec) LearnKind(gvk schema.GroupVersionKind) {
 // New returns an empty object.
 func (c *Codec) New() runtime.Object {
 	return reflect.New(c.goType).Interface().(runtime.Object) // It is the example's type.
+}
+
+// copyInto sets target to a deep copy of source. Both are of the Codec's type.
+func (c *Codec) copyInto(target, source runtime.Object) {
+	if c.deepCopyInto.IsValid() {
+		c.deepCopyInto.Call([]reflect.Value{reflect.ValueOf(source), reflect.ValueOf(target)})
+	} else {
+		reflect.ValueOf(target).Elem().Set(reflect.ValueOf(source.DeepCopyObject()).Elem())
+	}
 }
 
 // Check returns the error that decoding raw would. What passes can be packed, and

@@ -22,8 +22,10 @@ const largeObject, largeString = 32 << 10, 1 << 10
 // Offsets count from the start of the object throughout.
 type protoDecoder struct {
 	source   *pack.Scratch // What the bytes were expanded in, if anything.
-	shortest int           // Strings no longer than this are copied.
-	size     int           // Bytes allocated.
+	piece    string        // The last lasting piece of them, from the offset pieceAt.
+	pieceAt  int
+	shortest int // Strings no longer than this are copied.
+	size     int // Bytes allocated.
 }
 
 func newProtoDecoder(data []byte, source *pack.Scratch) protoDecoder {
@@ -39,8 +41,11 @@ func newProtoDecoder(data []byte, source *pack.Scratch) protoDecoder {
 // text returns data[from:] as a string.
 func (d *protoDecoder) text(data []byte, from int) string {
 	if len(data)-from > d.shortest {
-		if text, ok := d.source.Lasting(from, len(data)); ok {
-			return text
+		if from >= d.pieceAt+len(d.piece) {
+			d.piece, d.pieceAt = d.source.Lasting(from), from
+		}
+		if end := len(data) - d.pieceAt; end <= len(d.piece) {
+			return d.piece[from-d.pieceAt : end]
 		}
 	}
 	d.size += len(data) - from

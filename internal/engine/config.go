@@ -22,7 +22,6 @@ type Config struct {
 
 	Streaming       bool
 	PageSize        int64 // Zero for no paging.
-	Gzip            bool
 	ConcurrentLists int
 
 	BacklogLimit   int64
@@ -42,7 +41,7 @@ type Config struct {
 // NewConfig applies options to the defaults.
 func NewConfig[Option ~func(*Config) error](options []Option) (Config, error) {
 	config := Config{
-		PageSize:        20000,
+		PageSize:        1000,
 		ConcurrentLists: 8,
 		BacklogLimit:    feed.DefaultBacklogLimit,
 		DecodedLimit:    -1,

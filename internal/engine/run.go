@@ -227,7 +227,7 @@ func (r *runner) remote(namespace string) mirror.Remote {
 	}
 	endpoint := &wire.Endpoint{
 		Client: r.origin.Client, Resource: r.identity.resource, Namespace: namespace,
-		Form: r.codec.Form(), Kind: r.identity.kind.Kind, Gzip: r.engine.config.Gzip,
+		Form: r.codec.Form(), Kind: r.identity.kind.Kind, Gzip: r.origin.Client.AllowsGzip(),
 	}
 	if _, ok := r.spec.Example.(*unstructured.Unstructured); ok {
 		endpoint.OnKind = func(kind string) { r.codec.LearnKind(r.identity.resource.GroupVersion().WithKind(kind)) }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/internal/table"
@@ -79,8 +80,12 @@ func (s *State) readable(entries iter.Seq[*table.Entry]) iter.Seq[*table.Entry] 
 	}
 }
 
-// lacksObjects reports whether an unreadable object has no last good state.
+// lacksObjects reports whether a source has never listed, or an unreadable object
+// has no last good state.
 func (s *State) lacksObjects() bool {
+	if slices.ContainsFunc(s.coverage.standings, func(s standing) bool { return !s.synced }) {
+		return true
+	}
 	for u := range s.Rows.AllUnreadable() {
 		if s.Rows.Get(u.Key) == nil {
 			return true

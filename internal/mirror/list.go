@@ -124,8 +124,14 @@ func (m *Mirror) fetchPages(ctx context.Context, options metav1.ListOptions) (*f
 	list := &fetched{List: m.config.Sink.BeginList(&options)}
 	request := selectorsOf(&options).options()
 	request.Limit = options.Limit
+	listPage := m.config.Remote.List
+	if endpoint, ok := m.config.Remote.(*wire.Endpoint); ok {
+		pager := endpoint.NewPager()
+		defer pager.Close()
+		listPage = pager.List
+	}
 	for {
-		page, err := m.config.Remote.List(ctx, request, func(object *wire.Object) error {
+		page, err := listPage(ctx, request, func(object *wire.Object) error {
 			list.add(object)
 			deadline.extend(listStall)
 			return nil

@@ -3,6 +3,7 @@ package pack
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"slices"
 )
 
 // A delta is a run of operations. Each appends a literal and then a copy from
@@ -92,8 +93,10 @@ func isHex(c byte) bool {
 
 func appendHex(bytes []byte, packed string) []byte {
 	const digits = "0123456789abcdef"
-	for i := range len(packed) {
-		bytes = append(bytes, digits[packed[i]>>4], digits[packed[i]&0xf])
+	start := len(bytes)
+	bytes = slices.Grow(bytes, 2*len(packed))[:start+2*len(packed)]
+	for i, out := 0, bytes[start:]; i < len(packed) && len(out) >= 2; i, out = i+1, out[2:] {
+		out[0], out[1] = digits[packed[i]>>4], digits[packed[i]&0xf]
 	}
 	return bytes
 }

@@ -61,9 +61,9 @@ func (d *differ) diff(delta, raw []byte, b *base, limit int) ([]byte, bool) {
 			if spent+at-done > 2*limit { // Hex digits will be halved.
 				return delta, false
 			}
-			// Speed up through data with nothing in common, such as keys. An odd
+			// Speed up through data with nothing in common, such as IDs and keys. An odd
 			// step still meets the indexed offsets.
-			at += 1 + (at-done)>>7<<1
+			at += 1 + 2*(min((at-done)>>3, 1)+(at-done)>>7)
 			continue
 		}
 		match := d.extendBackwards(raw, op{at, from, length})

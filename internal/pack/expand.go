@@ -1,6 +1,9 @@
 package pack
 
-import "unsafe"
+import (
+	"math"
+	"unsafe"
+)
 
 // maxIdleBuffer is the largest buffer that is kept between uses.
 const maxIdleBuffer = 128 << 10
@@ -92,23 +95,25 @@ func (e *expansion) expand(delta, base string) {
 	e.delta, e.bytes, e.spans, e.at = delta, bytes, spans, 0
 }
 
-// Lasting returns the bytes from offset from to offset to of the last expansion as
-// a string that never changes, if the blob or its bases hold them in one piece. A
-// decoder may keep that in place of a copy. The range must not be empty.
-func (s *Scratch) Lasting(from, to int) (string, bool) {
+// Lasting returns the bytes of the last expansion from an offset on, as far as the
+// blob or its bases hold them in one piece, which may be nowhere. The string never
+// changes, so a decoder may keep parts of it in place of copies.
+func (s *Scratch) Lasting(from int) string {
+	length := math.MaxInt32
 	for _, e := range [...]*expansion{&s.blob, &s.head} {
 		if e.delta == "" {
 			break
 		}
 		found := e.spanAt(from)
-		if to > int(found.end) || found.origin == nowhere {
-			return "", false
+		if found.origin == nowhere {
+			return ""
 		}
-		if from, to = from+int(found.shift), to+int(found.shift); found.origin == inDelta {
-			return e.delta[from:to], true
+		length, from = min(length, int(found.end)-from), from+int(found.shift)
+		if found.origin == inDelta {
+			return e.delta[from : from+length]
 		}
 	}
-	return s.root[from:to], true
+	return s.root[from:][:min(length, len(s.root)-from)]
 }
 
 // spanAt searches from the last result, since reads mostly move forward.

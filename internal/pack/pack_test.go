@@ -45,15 +45,13 @@ func checkBlob(t *testing.T, blob pack.Blob, want []byte) {
 	}
 	lasting := map[int]string{}
 	for from := len(want) - 1; from >= 0; from -= 7 {
-		if text, ok := scratch.Lasting(from, min(from+5, len(want))); ok {
-			lasting[from] = text
-		}
+		lasting[from] = scratch.Lasting(from)
 	}
 	var other pack.Packer
 	other.Pack(make([]byte, len(want)), 0)
 	scratch.Expand(other.Pack(make([]byte, len(want)+1), 0))
 	for from, text := range lasting {
-		if text != string(want[from:min(from+5, len(want))]) {
+		if !strings.HasPrefix(string(want[from:]), text) {
 			t.Fatalf("the lasting string at %d is wrong", from)
 		}
 	}

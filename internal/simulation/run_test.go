@@ -185,7 +185,6 @@ func (c *cluster) cacheOptions() (options []kubestow.Option) {
 	}
 	maybe("streaming lists", kubestow.WithStreamingLists())
 	maybe("paging", kubestow.WithPageSize(1+c.random.IntN(2)))
-	maybe("gzip", kubestow.WithCompression())
 	maybe("one list at a time", kubestow.WithConcurrentLists(1))
 	if limit := pick[int64](c, 1, 2000); maybe("a tiny backlog", kubestow.WithBacklogLimit(limit)) {
 		c.history.backlogLimit = limit

@@ -109,9 +109,9 @@ func (c *Client) Resources(ctx context.Context, gv schema.GroupVersion) ([]metav
 
 // A response is a successful answer in an encoding that can be read.
 type response struct {
-	body   io.Reader
-	closer io.Closer
-	isJSON bool
+	body           io.Reader
+	closer         io.Closer
+	isJSON, isGzip bool
 }
 
 func (r *response) close() { _ = r.closer.Close() } // Nothing was written, so nothing can be lost.
@@ -155,7 +155,7 @@ func open(answer *http.Response) (*response, error) {
 	switch encoding := answer.Header.Get("Content-Encoding"); encoding {
 	case "", "identity":
 	case "gzip":
-		opened.body = &gunzipper{source: answer.Body}
+		opened.body, opened.isGzip = &gunzipper{source: answer.Body}, true
 	default:
 		return nil, badResponse("the content encoding is %.64q, not gzip", encoding)
 	}

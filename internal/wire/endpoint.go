@@ -42,12 +42,20 @@ type Endpoint struct {
 
 // List requests one page, and calls each for every item as it arrives.
 func (e *Endpoint) List(ctx context.Context, options metav1.ListOptions, each func(*Object) error) (metav1.ListMeta, error) {
-	response, err := e.Client.get(ctx, e.path(), query(options), e.accept("List"), e.Gzip)
+	response, err := e.requestPage(ctx, options)
 	if err != nil {
 		return metav1.ListMeta{}, err
 	}
+	return e.readPage(response, each, func(string) {})
+}
+
+func (e *Endpoint) requestPage(ctx context.Context, options metav1.ListOptions) (*response, error) {
+	return e.Client.get(ctx, e.path(), query(options), e.accept("List"), e.Gzip)
+}
+
+func (e *Endpoint) readPage(response *response, each func(*Object) error, onContinue func(string)) (_ metav1.ListMeta, err error) {
 	defer response.close()
-	list := listReader{buffer: buffer{source: response.body}, endpoint: e, each: each}
+	list := listReader{buffer: buffer{source: response.body}, endpoint: e, each: each, onContinue: onContinue}
 	if response.isJSON {
 		err = list.readJSON()
 	} else {
@@ -68,11 +76,12 @@ func (e *Endpoint) Watch(ctx context.Context, options metav1.ListOptions) (Strea
 
 type listReader struct {
 	buffer
-	endpoint *Endpoint
-	each     func(*Object) error
-	object   Object
-	kind     string
-	meta     metav1.ListMeta
+	endpoint   *Endpoint
+	each       func(*Object) error
+	onContinue func(token string) // Called as soon as the token is known.
+	object     Object
+	kind       string
+	meta       metav1.ListMeta
 }
 
 func (l *listReader) emit(raw []byte) error {

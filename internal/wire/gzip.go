@@ -20,7 +20,7 @@ type gunzipper struct {
 
 func (g *gunzipper) Read(p []byte) (n int, err error) {
 	if g.buffered == nil {
-		g.buffered = bufio.NewReader(g.source)
+		g.buffered = bufio.NewReaderSize(g.source, 16<<10)
 	}
 	for n == 0 && err == nil {
 		if !g.inMember {

@@ -55,6 +55,7 @@ func (l *listReader) readJSONMember(key string) error {
 		if err := json.Unmarshal(value, &l.meta); err != nil {
 			return badResponse("garbled list metadata: %w", err)
 		}
+		l.onContinue(l.meta.Continue)
 	}
 	return nil
 }

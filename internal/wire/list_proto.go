@@ -99,6 +99,7 @@ func (l *listReader) readProtoItems(length uint64) error {
 			if err := l.meta.Unmarshal(data); err != nil {
 				return badResponse("garbled list metadata: %w", err)
 			}
+			l.onContinue(l.meta.Continue)
 		case itemField:
 			if scan.IsJSON(data) {
 				return badResponse("garbled object: %w", scan.ErrProto)

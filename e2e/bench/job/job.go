@@ -63,8 +63,8 @@ const (
 
 // ListMode says how kubestow fetches its lists. The zero value is its default.
 type ListMode struct {
-	Streaming, Gzip bool
-	PageSize        int // Zero for the default, and Unpaged for no paging.
+	Streaming, Uncompressed bool
+	PageSize                int // Zero for the default, and Unpaged for no paging.
 }
 
 // Unpaged is the ListMode.PageSize that turns paging off.

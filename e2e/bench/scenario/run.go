@@ -92,6 +92,7 @@ func (r *run) sync(ctx context.Context, setup Setup) (err error) {
 	if setup.Config == nil {
 		setup.Config = rest.CopyConfig(r.config)
 	}
+	setup.Config.DisableCompression = r.ListMode.Uncompressed
 	setup.Resources, setup.ListMode = r.target.Resources, r.ListMode
 	if r.meter, err = usage.Start(); err != nil {
 		return err

@@ -32,9 +32,6 @@ func optionsFor(mode job.ListMode) (options []kubestow.Option) {
 	if mode.Streaming {
 		options = append(options, kubestow.WithStreamingLists())
 	}
-	if mode.Gzip {
-		options = append(options, kubestow.WithCompression())
-	}
 	if mode.PageSize != 0 {
 		options = append(options, kubestow.WithPageSize(max(0, mode.PageSize)))
 	}

@@ -1,0 +1,60 @@
+package kubestow_test
+
+import (
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubestow/kubestow/internal/decode"
+	"github.com/kubestow/kubestow/internal/pack"
+	"github.com/kubestow/kubestow/stowtest/workload"
+)
+
+// The limits here are a few percent above what the code does. They count bytes and
+// allocations, not time, so they hold on any machine. Lower them when it gets better.
+
+func expectAtMost(t *testing.T, what string, got, limit float64) {
+	t.Helper()
+	if t.Logf("%s: %.1f", what, got); got > limit {
+		t.Errorf("%s has grown to %.1f, past %v", what, got, limit)
+	}
+}
+
+func TestBytesPerObjectDoNotGrow(t *testing.T) {
+	const count = 2000
+	run(t, func(w *world) {
+		for p := range workload.Pods(1, count) {
+			w.put(p)
+		}
+		mirror := watch[corev1.Pod](w, w.cache())
+		expectAtMost(t, "the measured size of each pod", float64(mirror.Status().Measure().Bytes)/count, 770)
+
+		key := list(w, snapshot(w, mirror))[0]
+		expectAtMost(t, "allocations for a shared Get", testing.AllocsPerRun(100, func() {
+			snap, _ := mirror.Snapshot(w.Context())
+			_, _ = snap.Shared().Get(key.Namespace, key.Name)
+		}), 3)
+	})
+}
+
+func TestAllocationsDoNotGrow(t *testing.T) {
+	codec, packer := decode.NewCodec(&corev1.Pod{}, schema.GroupVersionKind{}), new(pack.Packer)
+	pods := slices.Collect(workload.Pods(1, 500))
+	raws, blobs, families := make([][]byte, len(pods)), make([]pack.Blob, len(pods)), map[string]uint64{}
+	for i, p := range pods {
+		raws[i], _ = p.Marshal()
+		families[p.GenerateName] = uint64(i)
+	}
+	forEach := func(f func(i int)) float64 {
+		return testing.AllocsPerRun(1, func() {
+			for i := range pods {
+				f(i)
+			}
+		}) / float64(len(pods))
+	}
+	expectAtMost(t, "allocations to check a pod", forEach(func(i int) { _ = codec.Check(raws[i]) }), 0.1)
+	expectAtMost(t, "allocations to pack a pod", forEach(func(i int) { blobs[i] = packer.Pack(raws[i], families[pods[i].GenerateName]) }), 1.5)
+	expectAtMost(t, "allocations to decode a pod", forEach(func(i int) { codec.Decode(new(corev1.Pod), blobs[i]) }), 172)
+}
