@@ -39,6 +39,7 @@ type Controller[K comparable] struct {
 	settings  settings
 	queue     workqueue.TypedInterface[K] // Holds each key at most once.
 	meters    *meters
+	released  sync.Map // The namespaces that a watch has released, and added nothing in since.
 
 	// The controller counts its watches and never lists them. Only a watch's own
 	// goroutine refers to it, so one that has ended leaves nothing behind.

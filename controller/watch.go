@@ -36,8 +36,12 @@ func Watch[T any, K comparable](ctx context.Context, c *Controller[K], mirror *k
 	c.runWatch(ctx, mirror.Done(), func(ctx context.Context, synced func()) {
 		name := kubestow.Named("controller " + c.name)
 		for change := range mirror.Changes(ctx, name, kubestow.AfterInitial(synced), kubestow.ResyncEvery(c.settings.resync)) {
-			if change.Type == kubestow.Released {
+			switch change.Type {
+			case kubestow.Released:
+				c.released.Store(change.Old.Key().Namespace, true)
 				continue
+			case kubestow.Added:
+				c.released.Delete(change.New.Key().Namespace)
 			}
 			if err := enqueue(change); err != nil {
 				c.log.Error(err, "Skipped a change", "resource", mirror.Status().Resource, "object", change.Latest().Key())

@@ -198,3 +198,30 @@ func TestWatchOutlivesAPanicInItsMapper(t *testing.T) {
 		}
 	})
 }
+
+func TestAKeyIsRetriedWhereOnlyAnotherCacheLacksItsNamespace(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		r.put(pod("shop/a"))
+		var namespaces kubestow.NamespaceSet
+		whole, partial := r.newCache(), r.newCache(kubestow.WithNamespaces(&namespaces))
+		defer whole.Close()
+		defer partial.Close()
+		read := r.podsOf(r.Context(), partial)
+		c := r.controller(func(ctx context.Context, key controller.Key) (controller.Result, error) {
+			snap, err := read.Snapshot(ctx)
+			if err == nil {
+				_, err = snap.Get(key.Namespace, key.Name)
+			}
+			if err != nil {
+				return controller.Result{}, err
+			}
+			return r.record(ctx, key)
+		})
+		controller.Watch(r.Context(), c, r.podsOf(r.Context(), whole), controller.Self)
+		r.start(c.Start)
+		pass(time.Minute)
+		r.must(namespaces.Add("shop"))
+		pass(time.Hour)
+		r.expect("shop/a")
+	})
+}

@@ -32,7 +32,7 @@ func (c *Controller[K]) work(running, work context.Context, queue workqueue.Type
 			if result.RequeueAfter > 0 {
 				queue.AddAfter(key, result.RequeueAfter)
 			}
-		case isReleased(key, err):
+		case c.isReleased(key, err):
 			c.meters.failed.Add(1)
 			queue.Forget(key)
 			log.V(1).Info("Dropped a key whose namespace is not mirrored")
@@ -61,10 +61,12 @@ func (c *Controller[K]) recoverInto(err *error) {
 	}
 }
 
-// isReleased reports whether err says that the key's own namespace is not mirrored.
-// Retries could not succeed, and if the namespace returns its adds bring the key back.
-func isReleased[K comparable](key K, err error) bool {
+// isReleased reports whether err says that the key's own namespace is not mirrored,
+// and one of the controller's watches has released it. Retries could not succeed, and
+// if the namespace returns its adds bring the key back.
+func (c *Controller[K]) isReleased(key K, err error) bool {
 	named, isNamed := any(key).(Key)
 	failure, isHealth := errors.AsType[*health.Error](err)
-	return isNamed && isHealth && failure.Cause == health.NotHeld && failure.Namespace == named.Namespace
+	_, released := c.released.Load(named.Namespace)
+	return isNamed && released && isHealth && failure.Cause == health.NotHeld && failure.Namespace == named.Namespace
 }

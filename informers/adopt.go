@@ -38,7 +38,7 @@ func Adopt[Clientset any, Constructor ~func(Clientset, time.Duration) cache.Shar
 	var adopted reporters
 	for _, path := range paths {
 		before := len(adopted)
-		factory.InformerFor(path.example, func(clientset Clientset, resync time.Duration) cache.SharedIndexInformer {
+		made := factory.InformerFor(path.example, func(clientset Clientset, resync time.Duration) cache.SharedIndexInformer {
 			spec, origin := path.source(clientset)
 			i := s.newInformer(spec, resync, namespaceIndexers(), func() engine.Origin { return origin })
 			adopted = append(adopted, i)
@@ -46,6 +46,11 @@ func Adopt[Clientset any, Constructor ~func(Clientset, time.Duration) cache.Shar
 		})
 		if len(adopted) == before {
 			return nil, fmt.Errorf("kubestow: the factory already has an informer for %T: call Adopt first", path.example)
+		}
+		if s.transform != nil { // Older factories overwrite it with their own, even with nil.
+			if err := made.SetTransform(s.transform); err != nil {
+				return nil, fmt.Errorf("kubestow: %w", err)
+			}
 		}
 	}
 	return adopted, nil

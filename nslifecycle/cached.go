@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kubestow/kubestow"
+	"github.com/kubestow/kubestow/health"
 )
 
 const (
@@ -146,6 +147,9 @@ func (c *cachedNamespaces) state(ctx context.Context, name string) (state, error
 	marked := c.marks.has(name)
 	snap, err := c.mirror.Snapshot(ctx)
 	if err != nil {
+		if health.CauseOf(err) == health.Closed {
+			return unknown, nil // A server goes on serving while it shuts down.
+		}
 		return unknown, err
 	}
 	ref, err := snap.Ref("", name)

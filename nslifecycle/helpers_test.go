@@ -166,7 +166,7 @@ func createIn(namespace string) admission.Attributes {
 	return admission.NewAttributesRecord(nil, nil, v1.WithKind("Pod"), namespace, "web", v1.WithResource("pods"), "", admission.Create, nil, false, nil)
 }
 
-// deletionOf is a request as an API server gives it to Admit, with no old object.
+// deletionOf is a request with no old object, so that its UID has to be read.
 func deletionOf(name string) admission.Attributes { return deletion(name, nil, false) }
 
 func deletion(name string, old runtime.Object, dryRun bool) admission.Attributes {

@@ -109,7 +109,7 @@ func (p *Plugin) admitDeletion(ctx context.Context, request admission.Attributes
 // uidToDelete tells a deletion from that of an earlier namespace of the same name,
 // which a lagging cache may report first. It is empty where it cannot be known.
 func (p *Plugin) uidToDelete(ctx context.Context, request admission.Attributes) types.UID {
-	// A webhook is sent the object. An API server has not read it at this stage.
+	// Webhooks and API servers give the object. Other callers may not.
 	if old, ok := request.GetOldObject().(metav1.Object); ok && old.GetUID() != "" {
 		return old.GetUID()
 	}

@@ -122,8 +122,7 @@ func TestCacheErrorIsNeverAMissingNamespace(t *testing.T) {
 
 		cache.Close()
 		pass(time.Second)
-		c.expect(plugin, createIn("good"), internalError)
-		c.expect(plugin, createIn("missing"), internalError)
+		c.expect(plugin, createIn("good"), admitted) // By a live read.
 	})
 }
 

@@ -23,10 +23,11 @@ type pass struct {
 // sync returns the errors of the cluster. Those of the provider are kept in the
 // entry, where each has a back-off of its own.
 func (p *pass) sync(ctx context.Context) error {
+	vouched := p.vouched.Load() // It speaks only for later snapshots.
 	if err := p.lookUp(ctx); err != nil {
 		return err
 	}
-	if p.pod == nil && !p.vouched.Load() {
+	if p.pod == nil && !vouched {
 		return nil // The sweep wakes it once the cache is known to be up to date.
 	}
 	if !p.isOver() {

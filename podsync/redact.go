@@ -15,7 +15,9 @@ type redactor struct {
 	first, given, latest []string
 }
 
-func (r *redactor) learn(values []string) { r.informed, r.latest = true, values }
+func (r *redactor) learn(values []string, complete bool) {
+	r.informed, r.latest = r.informed || complete, values
+}
 
 // pin notes that the provider has accepted the latest values.
 func (r *redactor) pin() {

@@ -99,7 +99,7 @@ func (p *pass) resolve(ctx context.Context, pod *corev1.Pod) error {
 	defer cancel()
 	read := func(ref podenv.Reference) (map[string]string, error) { return p.sources.read(ctx, ref) }
 	secrets, err := podenv.Resolve(pod, read, p.Allocatable)
-	p.secrets.learn(secrets)
+	p.secrets.learn(secrets, err == nil)
 	return err
 }
 
