@@ -96,6 +96,7 @@ func controllerRuntimeRows(o options) []row {
 	return group("controller-runtime programs",
 		sync.row("Memory once synced", job.Memory, less(20)),
 		sync.row("CPU to sync", job.SyncCPU, less(3)),
+		sync.on(o.first(10)).row("A kind with 10 objects: memory", job.Memory, bar{}),
 		reads.row("First Get", job.FirstGet, atMost(2)),
 		reads.row("Repeated Get", job.RepeatedGet, atMost(1.25)),
 		reads.row("List of everything", job.ListAll, atMost(1.25)),

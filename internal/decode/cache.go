@@ -35,13 +35,20 @@ type Cache struct {
 	decodes, hits atomic.Uint64
 
 	mu         sync.RWMutex
-	hot        map[string]*table.Entry
+	hot        map[string]hotEntry
 	window     []*table.Entry // Oldest first.
 	windowSize int
 	hotSize    int64
 	fieldSets  fieldSets
 	sweeper    *time.Timer // Set while anything is held.
 	closed     bool
+}
+
+// A hotEntry repeats what its entry leads to, which saves a read two cache misses.
+type hotEntry struct {
+	*table.Entry
+	value any
+	reads *atomic.Uint32
 }
 
 // NewCache returns an empty Cache.
@@ -53,9 +60,26 @@ func NewCache(codec *Codec, budget *Budget) *Cache {
 // nil. It is a shortcut past the tree.
 func (c *Cache) Hot(key string) *table.Entry {
 	c.mu.RLock()
-	e := c.hot[key]
+	e := c.hot[key].Entry
 	c.mu.RUnlock()
 	return e
+}
+
+// ReadHot is Hot and then Read, for the key "namespace/name".
+func (c *Cache) ReadHot(namespace, name string) (value any, ok bool) {
+	key := make([]byte, 0, 128)
+	if namespace != "" {
+		key = append(append(key, namespace...), '/')
+	}
+	key = append(key, name...)
+	c.mu.RLock()
+	hot, ok := c.hot[string(key)]
+	c.mu.RUnlock()
+	if ok {
+		c.hits.Add(1)
+		countRead(hot.reads)
+	}
+	return hot.value, ok
 }
 
 // Read returns the shared object of an entry, for a caller who asked for it.
@@ -90,10 +114,16 @@ func (p *Pass) End() { p.cache.hits.Add(p.hits) }
 
 func touch(e *table.Entry) *table.Decoded {
 	held := e.Decoded.Load()
-	if held != nil && held.Reads.Load() < hotReads {
-		held.Reads.Add(1)
+	if held != nil {
+		countRead(&held.Reads)
 	}
 	return held
+}
+
+func countRead(reads *atomic.Uint32) {
+	if reads.Load() < hotReads {
+		reads.Add(1)
+	}
 }
 
 // Peek returns the shared object of an entry, for a handler or an index. It never
@@ -154,7 +184,7 @@ func (c *Cache) decodeShared(e *table.Entry, hot bool) any {
 }
 
 func (c *Cache) keepHot(e *table.Entry, decoded *table.Decoded, object runtime.Object) bool {
-	if c.hot[e.Key()] != nil || !c.budget.take(decoded.Size) {
+	if c.hot[e.Key()].Entry != nil || !c.budget.take(decoded.Size) {
 		return false
 	}
 	saved := c.fieldSets.share(object)
@@ -162,9 +192,9 @@ func (c *Cache) keepHot(e *table.Entry, decoded *table.Decoded, object runtime.O
 	decoded.Size -= saved
 	decoded.Reads.Store(hotReads) // Its first period may be nearly over.
 	if c.hot == nil {
-		c.hot = map[string]*table.Entry{}
+		c.hot = map[string]hotEntry{}
 	}
-	c.hot[e.Key()] = e
+	c.hot[e.Key()] = hotEntry{e, object, &decoded.Reads}
 	c.hotSize += int64(decoded.Size)
 	c.hold(e, decoded)
 	return true
@@ -210,7 +240,7 @@ func (c *Cache) Retire(old, successor *table.Entry) {
 	old.Heat.Or(retiredBit)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.hot[old.Key()] != old {
+	if c.hot[old.Key()].Entry != old {
 		return
 	}
 	delete(c.hot, old.Key())
@@ -239,12 +269,12 @@ func (c *Cache) keepOnly(keep func(e *table.Entry, minReads uint32) bool) {
 	hot, window := c.hot, c.window
 	c.hot, c.window, c.fieldSets = nil, nil, fieldSets{} // Maps never shrink.
 	for key, e := range hot {
-		if !keep(e, hotReads) {
-			c.hotSize -= int64(c.drop(e))
+		if !keep(e.Entry, hotReads) {
+			c.hotSize -= int64(c.drop(e.Entry))
 			continue
 		}
 		if c.hot == nil {
-			c.hot = map[string]*table.Entry{}
+			c.hot = map[string]hotEntry{}
 		}
 		c.hot[key] = e
 	}

@@ -20,7 +20,7 @@ const (
 
 func withCache(t *testing.T, budget *decode.Budget, test func(*testing.T, *decode.Cache, []*table.Entry)) {
 	raws, blobs := packedPods(t, podCount)
-	builder := table.New().NewBuilder()
+	builder := new(table.Builder)
 	var entries []*table.Entry
 	for i, blob := range blobs {
 		var header scan.Header

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/internal/mirror"
+	"github.com/kubestow/kubestow/internal/table"
 	"github.com/kubestow/kubestow/internal/wire"
 	"github.com/kubestow/kubestow/internal/writes"
 )
@@ -185,7 +186,7 @@ func (r *runner) drain(ctx context.Context, keep []string) {
 
 func (r *runner) newSource(ctx context.Context, part Part, sole bool) *source {
 	s := &source{
-		ingester: ingester{table: r.Table, transform: part.Transform, builder: r.rows.NewBuilder()},
+		ingester: ingester{table: r.Table, transform: part.Transform, builder: new(table.Builder)},
 		part:     part, sole: sole, remote: r.remote(part.Namespace), done: make(chan struct{}),
 	}
 	config := &r.engine.config

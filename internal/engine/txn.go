@@ -73,7 +73,7 @@ func (tx *txn) remove(key string) *table.Entry {
 // Put stores a Go value under a key, as a write to a client-go store does: no
 // subscriber is told, and the server's next word on that key replaces it.
 func (t *Table) Put(key string, value any) {
-	e := plainEntry(t.rows.NewBuilder(), key, value)
+	e := plainEntry(new(table.Builder), key, value)
 	t.write(func(tx *txn) { tx.store(e) })
 }
 
@@ -84,7 +84,7 @@ func (t *Table) Delete(key string) {
 
 // Replace is Put for the whole content, in one step.
 func (t *Table) Replace(values map[string]any) {
-	builder := t.rows.NewBuilder()
+	builder := new(table.Builder)
 	t.write(func(tx *txn) {
 		for e := range t.Current().Rows.All() {
 			if _, kept := values[e.Key()]; !kept {

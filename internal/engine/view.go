@@ -34,6 +34,15 @@ func (v View) Read(e *table.Entry) any {
 	return v.objects.Read(e)
 }
 
+// ReadHot is a shortcut for a Get and a Read, for callers who will take a newer
+// state than this one. It answers only for an object in constant use.
+func (v View) ReadHot(state *State, namespace, name string) (any, bool) {
+	if v.metadata != nil || v.detector != nil || state.Rows.UnreadableCount() > 0 || state.coverage.check(namespace) != nil {
+		return nil, false
+	}
+	return v.objects.ReadHot(namespace, name)
+}
+
 // ReadAll yields the result of Read for each entry.
 func (v View) ReadAll(entries iter.Seq[*table.Entry]) iter.Seq[any] {
 	return func(yield func(any) bool) {

@@ -38,7 +38,7 @@ func TestABacklogKeepsOrderAndEndsOnTheTablesState(t *testing.T) {
 	for seed := range uint64(200) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		b := backlog{limit: 1 << r.IntN(20), keepDeletes: seed%2 == 0}
-		builder, truth := table.New().NewBuilder(), map[string]*table.Entry{}
+		builder, truth := new(table.Builder), map[string]*table.Entry{}
 		subscriber := follower{t: t, state: map[string]*table.Entry{}}
 		deleted, delivered := 0, 0
 		take := func(most int) {

@@ -81,7 +81,7 @@ func Key(namespace, name string) string {
 	return namespace + "/" + name
 }
 
-// A Builder makes the entries of one table. It serves one goroutine at a time.
+// A Builder makes entries. The zero Builder is ready, and serves one goroutine at a time.
 type Builder struct {
 	scratch []byte
 	last    *Group // Neighbours mostly share a group.

@@ -102,10 +102,6 @@ func New() *Table {
 	return t
 }
 
-// NewBuilder returns a Builder of entries for this table. It is safe to call at
-// any time.
-func (t *Table) NewBuilder() *Builder { return new(Builder) }
-
 // Get returns the entry of a key, published or not, or nil.
 func (t *Table) Get(key string) *Entry {
 	t.pivot.key = key

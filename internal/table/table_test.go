@@ -19,7 +19,7 @@ func objectOf(e *Entry) *metav1.ObjectMeta { return e.Decoded.Load().Value.(*met
 func put(t *Table, object *metav1.ObjectMeta) {
 	var header scan.Header
 	header.SetFrom(object)
-	t.Put(t.NewBuilder().Plain(Key(object.Namespace, object.Name), &header, object, 0))
+	t.Put(new(Builder).Plain(Key(object.Namespace, object.Name), &header, object, 0))
 }
 
 func pick(r *rand.Rand, values ...string) string { return values[r.IntN(len(values))] }

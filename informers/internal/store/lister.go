@@ -44,7 +44,7 @@ func (l Lister[T]) Get(name string) (found T, err error) {
 	if l.namespace == "" {
 		object, exists, err = l.store.GetByKey(name) // Callers do pass whole keys.
 	} else {
-		object, exists, err = l.store.get(l.namespace, table.Key(l.namespace, name))
+		object, exists, err = l.store.get(l.namespace, name)
 	}
 	if err != nil {
 		return found, err

@@ -147,14 +147,21 @@ func (s *Store) Get(object any) (item any, exists bool, err error) {
 
 // GetByKey implements cache.Store.
 func (s *Store) GetByKey(key string) (item any, exists bool, err error) {
-	return s.get(key[:max(strings.IndexByte(key, '/'), 0)], key)
+	if namespace, name, ok := strings.Cut(key, "/"); ok && namespace != "" {
+		return s.get(namespace, name)
+	}
+	return s.get("", key)
 }
 
-func (s *Store) get(namespace, key string) (item any, exists bool, err error) {
+func (s *Store) get(namespace, name string) (item any, exists bool, err error) {
 	state, err := s.state(namespace)
 	if err != nil {
 		return nil, false, err
 	}
+	if item, ok := s.view.ReadHot(state, namespace, name); ok {
+		return item, true, nil
+	}
+	key := table.Key(namespace, name)
 	e, err := state.Get(namespace, key)
 	if err != nil && s.servesDespite(err) {
 		e, err = state.Rows.Get(key), nil

@@ -49,7 +49,7 @@ type gauge struct {
 
 func newGauge(resource string, kind schema.GroupVersionKind) *gauge {
 	g := &gauge{kind: kind, rows: table.New(), packer: new(pack.Packer)}
-	g.builder = g.rows.NewBuilder()
+	g.builder = new(table.Builder)
 	g.row = Row{Resource: resource, APIVersion: kind.GroupVersion().String(), Typed: g.newTyped() != nil}
 	return g
 }
