@@ -34,13 +34,14 @@ func TestTheDetectorNamesTheObjectItsFieldsAndItsReaders(t *testing.T) {
 		}
 
 		shared.Data["password"], shared.Labels = []byte("swordfish"), map[string]string{"a/b": "c"}
+		_, _ = snap.Shared().Get("a", "x") // It orders the change before the next check, for -race.
 		w.wait(time.Minute)
 		if len(reports) != 1 {
 			w.Fatalf("%d reports", len(reports))
 		}
 		report := <-reports
 		w.expect(report.Fields, "data.password", `metadata.labels["a/b"]`)
-		if report.Key != "a/x" || len(report.ReadAt) != 2 || !strings.HasSuffix(report.ReadAt[0], first) || !strings.HasSuffix(report.ReadAt[1], second) {
+		if report.Key != "a/x" || len(report.ReadAt) != 3 || !strings.HasSuffix(report.ReadAt[0], first) || !strings.HasSuffix(report.ReadAt[1], second) {
 			w.Errorf("%+v", *report)
 		}
 		for _, value := range []string{"hunter2", "swordfish", "aHVudGVy", "c3dvcmRm"} {

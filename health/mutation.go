@@ -7,7 +7,7 @@ import (
 
 // A Mutation reports a shared object that a program has changed. It names fields,
 // and never gives their values.
-type Mutation struct {
+type Mutation struct { //nolint:errname // It is a report first, and an error only to be printed.
 	Resource string
 	Key      string   // "namespace/name".
 	Fields   []string // The changed fields, up to 20.

@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/kubestow/kubestow"
 	"github.com/kubestow/kubestow/informers"
 	"github.com/kubestow/kubestow/stowtest"
 )
@@ -182,5 +183,47 @@ func TestNewSharedIndexInformerTakesAnyListerWatcher(t *testing.T) {
 			w.equal("by app", listed(informer.GetIndexer().ByIndex("app", "2")), "a/x=2")
 			w.expectText(w.status(informer).Unpacked, "ListerWatcher")
 		}
+	})
+}
+
+// An olderFactory sets its own transform even where that is nil, as informer-gen's
+// output once did.
+type olderFactory struct {
+	informer cache.SharedIndexInformer
+	client   kubernetes.Interface
+}
+
+func (f *olderFactory) InformerFor(_ runtime.Object, construct func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer) cache.SharedIndexInformer {
+	f.informer = construct(f.client, 0)
+	_ = f.informer.SetTransform(nil)
+	return f.informer
+}
+
+func TestAdoptKeepsATransformOnAnOlderFactory(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.put(pod("a/x", "1"))
+		factory := &olderFactory{client: w.client}
+		w.check(errorOf(informers.Adopt(factory, []runtime.Object{&corev1.Pod{}}, informers.WithTransform(func(object any) (any, error) {
+			object.(*corev1.Pod).Labels["app"] = "transformed"
+			return object, nil
+		}))))
+		w.run(factory.informer)
+		w.equal("pods", listed(factory.informer.GetStore().List(), nil), "a/x=transformed")
+	})
+}
+
+func TestANamespaceThatCannotBeListedHoldsBackTheFirstSync(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var namespaces kubestow.NamespaceSet
+		w.check(namespaces.Add("a", "b"))
+		grant := w.server.Inject(stowtest.Match{Namespace: "b"}, stowtest.Status(403))
+		factory := w.factory(informers.WithOptions(kubestow.WithNamespaces(&namespaces)))
+		informer := factory.Core().V1().Pods().Informer()
+		w.start(factory)
+		w.wait(time.Minute)
+		w.equal("synced, though Store.List would lack a namespace", informer.HasSynced(), false)
+		grant()
+		w.wait(30 * time.Second)
+		w.equal("synced", informer.HasSynced(), true)
 	})
 }

@@ -114,7 +114,7 @@ func (i *informer) matchFields(selector fields.Selector, namespace string, rows 
 		}
 		index := i.currentIndexes()[fieldPrefix+r.Field]
 		if index == nil || !rows.HasIndex(index.Index) {
-			//nolint:revive,staticcheck // Programs look for client-go's very words.
+			//nolint:staticcheck // Programs look for client-go's very words.
 			return nil, fmt.Errorf("Index with name %s%s does not exist", fieldPrefix, r.Field)
 		}
 		matches[n] = table.IndexMatch{Index: index.Index, Value: r.Value}

@@ -19,7 +19,12 @@ func pageFunctions() template.FuncMap {
 	}
 }
 
-func formatBytes(bytes int64) string { return usage.FormatBytes(float64(bytes)) }
+func formatBytes(bytes int64) string {
+	if bytes < 1<<10 {
+		return fmt.Sprint(bytes, " B")
+	}
+	return usage.FormatBytes(float64(bytes))
+}
 
 func formatCount(count int) string { return usage.FormatCount(count) }
 

@@ -1,11 +1,18 @@
 package main
 
 import (
+	"context"
+	"encoding/json"
+	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kubestow/kubestow/stowtest"
 )
@@ -89,5 +96,37 @@ func TestAMirrorEndsWithItsParent(t *testing.T) {
 		if _, stderr, err := execute(t, "demo", "mirror", library, config.Host); err == nil || !strings.Contains(stderr, "the demo has ended") {
 			t.Errorf("%s gave %v and %q", library, err, stderr)
 		}
+	}
+}
+
+func TestTheDemoServesItsDebugPageWhenAsked(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	address := listener.Addr().String()
+	_, port, _ := net.SplitHostPort(address)
+	args := []string{"demo", "--pods", "7", "--duration", "5m", "--debug-port", port}
+	if _, stderr, err := execute(t, args...); err == nil || !strings.Contains(stderr, "cannot serve the debug page") {
+		t.Errorf("on a port that is taken: %v, %q", err, stderr)
+	}
+	_ = listener.Close()
+
+	demo := command(t, args...)
+	if err := demo.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = demo.Wait() }) // The test's context has ended it by then.
+	err = wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, 2*time.Minute, true, func(context.Context) (bool, error) {
+		response, err := http.Get("http://" + address + "/?format=json")
+		if err != nil {
+			return false, nil
+		}
+		defer response.Body.Close()
+		var report struct{ Objects int }
+		return json.NewDecoder(response.Body).Decode(&report) == nil && report.Objects == 7, nil
+	})
+	if err != nil {
+		t.Errorf("the page never showed the pods: %v", err)
 	}
 }

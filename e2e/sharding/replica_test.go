@@ -58,7 +58,7 @@ func (r *reporter) send(line report) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := json.NewEncoder(os.Stdout).Encode(line); err != nil {
-		log.Fatal(err) // The test has gone.
+		log.Fatal(err) //nolint:gocritic // The test has gone, and so must this process.
 	}
 }
 

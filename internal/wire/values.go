@@ -116,6 +116,6 @@ func (o *Object) setValue(value runtime.Object) error {
 		return badResponse("a %T has no metadata: %w", value, err)
 	}
 	o.Value = value
-	o.Header.SetFrom(accessor)
+	o.SetFrom(accessor)
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/informers"
 	"github.com/kubestow/kubestow/internal/usage"
 )
@@ -36,8 +37,8 @@ type costs struct {
 //
 // It reports to out once synced, and again when it has reached the version that
 // it reads from in. The end of in stops it at any time, so it never outlives its
-// parent.
-func Mirror(library, url string, in io.Reader, out io.Writer) error {
+// parent. Unless debugPort is zero, kubestow's mirror serves its debug page there.
+func Mirror(library, url string, debugPort int, in io.Reader, out io.Writer) error {
 	newFactory, ok := map[string]func(kubernetes.Interface, time.Duration) upstream.SharedInformerFactory{
 		clientGo: upstream.NewSharedInformerFactory,
 		kubestow: informers.NewSharedInformerFactory,
@@ -68,6 +69,13 @@ func Mirror(library, url string, in io.Reader, out io.Writer) error {
 	factory := newFactory(client, 0)
 	pods := factory.Core().V1().Pods()
 	synced := pods.Informer().HasSyncedChecker().Done()
+	if cache, ok := factory.(health.Reporter); ok && debugPort != 0 {
+		stop, err := serveDebugPage(debugPort, cache)
+		if err != nil {
+			return err
+		}
+		defer stop() //nolint:errcheck // The process is ending.
+	}
 	factory.Start(ctx.Done())
 	select {
 	case <-synced:
