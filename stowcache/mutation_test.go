@@ -43,8 +43,10 @@ func TestMutationDetectorNamesTheCulprit(t *testing.T) {
 			must(t, c.Get(t.Context(), named("shop", "web"), &copied))
 			copied.Labels["own"] = "free to change"
 			site := nextLine()
-			must(t, c.Get(t.Context(), named("shop", "web"), &shared, client.UnsafeDisableDeepCopy))
+			read := func() { must(t, c.Get(t.Context(), named("shop", "web"), &shared, client.UnsafeDisableDeepCopy)) }
+			read()
 			relabel(&shared)
+			read() // It orders the change before the next check, for -race.
 			return site
 		},
 	} {

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -41,7 +42,7 @@ func TestEachFormReadsAsUpstreamDoes(t *testing.T) {
 				must(t, server.Put(p))
 			}
 			ours := startCache(t, server, cache.Options{})
-			theirs, err := cache.New(server.Config(), cache.Options{})
+			theirs, err := cache.New(server.Config(), cache.Options{NewInformer: newDrainingInformer})
 			must(t, err)
 			start(t, theirs)
 			for _, form := range order {
@@ -63,6 +64,25 @@ func TestEachFormReadsAsUpstreamDoes(t *testing.T) {
 			}
 		})
 	}
+}
+
+// newDrainingInformer is upstream's, but for a leak: its watch of metadata blocks
+// for good if it is stopped with an event in flight.
+func newDrainingInformer(source toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	withContext := toolscache.ToListerWatcherWithContext(source)
+	return toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
+		ListWithContextFunc: withContext.ListWithContext,
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			w, err := withContext.WatchWithContext(ctx, options)
+			if err == nil {
+				context.AfterFunc(ctx, func() {
+					for range w.ResultChan() {
+					}
+				})
+			}
+			return w, err
+		},
+	}, example, resync, indexers)
 }
 
 func TestListOptions(t *testing.T) {

@@ -30,18 +30,8 @@ func runControllerRuntimeTests(ctx context.Context, folder string) ([]outcome, e
 	if err := copyControllerRuntimeTests(ctx, folder); err != nil {
 		return nil, err
 	}
-	// A copy of this module's requirements can gain Ginkgo, at controller-runtime's version.
-	for _, name := range []string{"go.mod", "go.sum"} {
-		content, err := os.ReadFile(name)
-		if err != nil {
-			return nil, err
-		}
-		if err := os.WriteFile(filepath.Join(folder, name), content, 0o600); err != nil {
-			return nil, err
-		}
-	}
 	report := filepath.Join(folder, "report.json")
-	tests, err := goTest(ctx, folder, "-mod=mod", "-modfile="+filepath.Join(folder, "go.mod"), "-timeout=15m",
+	tests, err := goTest(ctx, folder, "-timeout=15m",
 		"-ginkgo.no-color", "-ginkgo.json-report="+report)
 	if err != nil {
 		return nil, err

@@ -34,7 +34,18 @@ func goTest(ctx context.Context, folder string, flags ...string) ([]outcome, err
 	if err != nil {
 		return nil, err
 	}
-	command := exec.CommandContext(ctx, "go", slices.Concat([]string{"test", "-json", "-count=1", "-vet=off"}, files, flags)...)
+	// Upstream's tests need modules that this one does not, so they get a copy of its files.
+	for _, name := range []string{"go.mod", "go.sum"} {
+		content, err := os.ReadFile(name)
+		if err == nil {
+			err = os.WriteFile(filepath.Join(folder, name), content, 0o600)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	test := []string{"test", "-json", "-count=1", "-vet=off", "-mod=mod", "-modfile=" + filepath.Join(folder, "go.mod")}
+	command := exec.CommandContext(ctx, "go", slices.Concat(test, files, flags)...)
 	command.Stderr = os.Stderr
 	events, runErr := command.Output()
 

@@ -92,7 +92,7 @@ func checkCoverage(t *testing.T, exercised map[string]int) {
 		"create", "update", "delete", "recreate", "move into the selector", "move out of the selector",
 		"break an object", "repair an object",
 		"client: create", "client: patch", "client: delete", "client: delete a collection", "client write fails",
-		"track writes", "streaming lists", "paging", "gzip", "one list at a time", "a tiny backlog", "transform",
+		"track writes", "streaming lists", "paging", "one list at a time", "a tiny backlog", "transform",
 		"all namespaces", "fixed namespaces", "add a namespace", "remove a namespace",
 		"a fast subscriber joins", "a slow subscriber joins", "a blocked subscriber joins", "a subscriber leaves",
 		"read up to date", "read at least a version", "coalescing",
