@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubestow/kubestow/e2e/bench/job"
@@ -50,6 +51,14 @@ func load(ctx context.Context, dataset job.Dataset) (*loaded, error) {
 	l := &loaded{server: server, changed: map[int]bool{}, target: job.Target{Kubeconfig: server.kubeconfig(), Resources: source.resources}}
 	if err := l.fill(ctx, source); err != nil {
 		return nil, errors.Join(err, server.close())
+	}
+	if live, ok := server.(realServer); ok && dataset.Kind == job.ConfigMaps {
+		// The API server keeps a few of its own.
+		all, err := live.plane.Client().CoreV1().ConfigMaps("").List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, errors.Join(err, server.close())
+		}
+		l.target.Objects = len(all.Items)
 	}
 	return l, nil
 }
