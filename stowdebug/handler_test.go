@@ -146,3 +146,11 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		t.Errorf("got %d and %d", post.Code, yaml.Code)
 	}
 }
+
+func TestAnUnreadableObjectIsNamedWithoutItsError(t *testing.T) {
+	failure := &health.Error{Cause: health.Unreadable, Name: "broken", Err: errors.New("hunter2")}
+	page := request(fixed{{LastError: failure}}, http.MethodGet, "/").Body.String()
+	if !strings.Contains(page, "broken") || strings.Contains(page, "hunter2") {
+		t.Error(page)
+	}
+}

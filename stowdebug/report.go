@@ -106,7 +106,11 @@ func newWatch(status *health.Watch, packedBytes int64, now time.Time) watch {
 	if !status.CurrentAsOf.IsZero() {
 		w.StaleSeconds = new(max(0, now.Sub(status.CurrentAsOf).Seconds()))
 	}
-	if status.LastError != nil {
+	if failure, ok := errors.AsType[*health.Error](status.LastError); ok && failure.Cause == health.Unreadable {
+		named := *failure
+		named.Err = nil // A transform's words may quote the object.
+		w.LastError = named.Error()
+	} else if status.LastError != nil {
 		w.LastError = status.LastError.Error()
 	}
 	for _, s := range status.Sources {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -29,7 +30,19 @@ func NewCollector(cache health.Reporter) prometheus.Collector {
 type collector struct {
 	cache   health.Reporter
 	metrics []metric
+
+	mu       sync.Mutex
+	counters map[series]counter // As of the last scrape.
 }
+
+type series struct {
+	desc            *prometheus.Desc
+	resource, label string
+}
+
+// A counter keeps a sum from falling when one of the watches behind it closes,
+// which Prometheus would take for a reset.
+type counter struct{ sum, lost float64 }
 
 // A metric is one family. Each series has the label "resource", and at most one more.
 type metric struct {
@@ -50,17 +63,23 @@ func (c *collector) Describe(descs chan<- *prometheus.Desc) {
 
 // Collect implements prometheus.Collector.
 func (c *collector) Collect(metrics chan<- prometheus.Metric) {
-	watches := boundLabels(c.cache.Status())
-	type series struct{ resource, label string }
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	watches, earlier := boundLabels(c.cache.Status()), c.counters
+	c.counters = map[series]counter{}
 	for _, m := range c.metrics {
 		values := map[series]float64{}
 		for i := range watches {
 			m.observe(&watches[i], func(label string, value float64) {
-				key := series{watches[i].Resource, label}
+				key := series{m.desc, watches[i].Resource, label}
 				values[key] = m.combine(values[key], value)
 			})
 		}
 		for key, value := range values {
+			if m.valueType == prometheus.CounterValue {
+				c.counters[key] = counter{value, earlier[key].lost + max(0, earlier[key].sum-value)}
+				value += c.counters[key].lost
+			}
 			labels := []string{key.resource}
 			if m.extra != "" {
 				labels = append(labels, key.label)

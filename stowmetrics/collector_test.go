@@ -136,3 +136,17 @@ func TestTheAlertsAndTheManualNameRealMetrics(t *testing.T) {
 		}
 	}
 }
+
+func TestACounterDoesNotFallWhenOneOfItsWatchesCloses(t *testing.T) {
+	watches := &fixed{{Resource: "pods", Events: 3}, {Resource: "pods", Events: 7}}
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(stowmetrics.NewCollector(watches))
+	for _, want := range []float64{10, 10, 11} {
+		for _, family := range must(registry.Gather()) {
+			if got := family.GetMetric()[0].GetCounter().GetValue(); family.GetName() == "kubestow_events_total" && got != want {
+				t.Errorf("got %v, want %v", got, want)
+			}
+		}
+		*watches = fixed{{Resource: "pods", Events: (*watches)[0].Events + 1}}
+	}
+}

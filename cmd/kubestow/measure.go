@@ -24,7 +24,8 @@ func newMeasureCommand() *cobra.Command {
 		Use:   "measure [RESOURCE...]",
 		Short: "Measure what client-go and kubestow would hold for a cluster or a dump",
 		Long: fmt.Sprintf(`List each resource, and measure the memory that its objects take in a client-go
-informer and in kubestow. With no resource named, measure all that have objects.
+informer and in kubestow. With no resource named, measure all that have objects:
+cluster-scoped ones only with -A.
 Nothing is written to the cluster, and what you may not list is skipped and named.
 
 With -f, read a dump in place of a cluster: JSON or YAML, as a list or one object

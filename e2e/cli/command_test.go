@@ -66,3 +66,10 @@ func TestAFailureIsOneLine(t *testing.T) {
 		kubestow(t, strings.Fields(args)...).fail(t, want)
 	}
 }
+
+func TestDemoNeedsNoCluster(t *testing.T) {
+	t.Parallel()
+	demo := kubestow(t, "demo", "--pods", "7", "--duration", "200ms")
+	must(t, demo.Run())
+	assertContains(t, demo.stdout.String(), "Both mirrors equal the server.", "Memory once synced")
+}

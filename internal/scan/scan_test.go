@@ -40,7 +40,7 @@ func FuzzValueAgreesWithTheStandardLibrary(f *testing.F) {
 		var decoded any
 		valid := json.Unmarshal(data, &decoded) == nil
 		for _, step := range []int{1, 3, len(data)} {
-			if n, err := end(data, step); (err == nil && n == len(data)-1) != valid {
+			if n, err := end(data, step); (err == nil && n > 0 && n == len(data)-1) != valid {
 				t.Fatalf("End(%q) in steps of %d = %d, %v, but valid = %v", data, step, n, err, valid)
 			}
 		}
