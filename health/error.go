@@ -4,7 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
+
+	"github.com/kubestow/kubestow/internal/printable"
 )
 
 // A Cause says why objects cannot be served.
@@ -74,7 +75,7 @@ func (e *Error) Error() string {
 	if e.Err != nil {
 		message += ": " + e.Err.Error()
 	}
-	return escapeControls(message)
+	return printable.Text(message)
 }
 
 // Unwrap returns the underlying error.
@@ -106,18 +107,4 @@ func (e *Error) advice() string {
 		return "the watch has stopped"
 	}
 	return string(e.Cause)
-}
-
-// escapeControls keeps text from the server from driving a terminal or forging a
-// log line.
-func escapeControls(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if strconv.IsPrint(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
 }

@@ -3,6 +3,8 @@ package health
 import (
 	"fmt"
 	"strings"
+
+	"github.com/kubestow/kubestow/internal/printable"
 )
 
 // A Mutation reports a shared object that a program has changed. It names fields,
@@ -25,6 +27,6 @@ func (m *Mutation) Error() string {
 	if m.Handler == "" {
 		culprit = "after it was read at " + strings.Join(m.ReadAt, ", ")
 	}
-	return escapeControls(fmt.Sprintf("kubestow: the shared object %s %q was changed %s: %s (change a copy instead)",
+	return printable.Text(fmt.Sprintf("kubestow: the shared object %s %q was changed %s: %s (change a copy instead)",
 		m.Resource, m.Key, culprit, strings.Join(m.Fields, ", ")))
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kubestow/kubestow/cmd/kubestow/internal/cluster"
-	"github.com/kubestow/kubestow/cmd/kubestow/internal/printable"
+	"github.com/kubestow/kubestow/internal/printable"
 )
 
 // An outputFormat is the value of -o.

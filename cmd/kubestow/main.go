@@ -15,7 +15,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
 
-	"github.com/kubestow/kubestow/cmd/kubestow/internal/printable"
+	"github.com/kubestow/kubestow/internal/printable"
 )
 
 // exitInterrupted is what a shell reports for a command that Ctrl-C ended.

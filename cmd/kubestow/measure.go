@@ -15,7 +15,7 @@ import (
 	"github.com/kubestow/kubestow/cmd/kubestow/internal/cluster"
 	"github.com/kubestow/kubestow/cmd/kubestow/internal/dump"
 	"github.com/kubestow/kubestow/cmd/kubestow/internal/measure"
-	"github.com/kubestow/kubestow/cmd/kubestow/internal/printable"
+	"github.com/kubestow/kubestow/internal/printable"
 	"github.com/kubestow/kubestow/internal/usage"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/kubestow/kubestow"
 	"github.com/kubestow/kubestow/cmd/kubestow/internal/cluster"
-	"github.com/kubestow/kubestow/cmd/kubestow/internal/printable"
 	"github.com/kubestow/kubestow/internal/fielddiff"
+	"github.com/kubestow/kubestow/internal/printable"
 )
 
 // hidden stands in for a Secret's value.

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/kubestow/kubestow/cmd/kubestow/internal/printable"
+	"github.com/kubestow/kubestow/internal/printable"
 )
 
 // A value is cut to maxValue characters, from leadIn before its first difference.

@@ -8,7 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/kubestow/kubestow/cmd/kubestow/internal/printable"
+	"github.com/kubestow/kubestow/internal/printable"
 	"github.com/kubestow/kubestow/internal/usage"
 )
 
