@@ -9,7 +9,6 @@ import (
 	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/internal/engine"
 	"github.com/kubestow/kubestow/internal/wire"
-	"github.com/kubestow/kubestow/internal/writes"
 )
 
 // A Cache holds the watches on one cluster. It is safe for concurrent use.
@@ -51,15 +50,3 @@ func (c *Cache) Close() {
 
 // Status describes each open watch. It makes the Cache a [health.Reporter].
 func (c *Cache) Status() []health.Watch { return c.engine.Status() }
-
-// TrackWrites returns a copy of config whose clients read their own writes. Build
-// the cache and the clients on that copy: a read then waits, within its context,
-// until the cache reflects each write that had returned before the read began.
-//
-// That takes as long as the event needs to arrive. A write that sends the cache no
-// event, such as one outside its selector, delays the next read by about a second.
-func TrackWrites(config *rest.Config) *rest.Config {
-	config = rest.CopyConfig(config)
-	config.Wrap(new(writes.Tracker).Wrap)
-	return config
-}

@@ -312,10 +312,6 @@ func TestARestoreDuringABackOffIsNoticed(t *testing.T) {
 	})
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 func TestBehindAProxyThatCannotStreamItPollsAndSaysSo(t *testing.T) {
 	run(t, func(w *world) {
 		w.config.Wrap(func(next http.RoundTripper) http.RoundTripper {

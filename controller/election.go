@@ -81,11 +81,11 @@ func (e *Election) newElector(lead func(term context.Context)) (*leaderelection.
 	if err := e.complete(); err != nil {
 		return nil, nil, err
 	}
-	lock := &resourcelock.LeaseLock{
+	lock := impatientLock{timeout: e.RenewDeadline / 2, Interface: &resourcelock.LeaseLock{
 		Client:     e.Client,
 		LeaseMeta:  metav1.ObjectMeta{Namespace: e.Namespace, Name: e.Name},
 		LockConfig: resourcelock.ResourceLockConfig{Identity: e.Identity},
-	}
+	}}
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: lock, Name: e.Name,
 		LeaseDuration: e.LeaseDuration, RenewDeadline: e.RenewDeadline, RetryPeriod: e.RetryPeriod,

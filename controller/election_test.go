@@ -74,6 +74,15 @@ func TestLostLeaseCancelsReconcilesBeforeItExpires(t *testing.T) {
 	}
 }
 
+func TestOneHungRenewalDoesNotLoseTheLease(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		leader := r.replica("leader", r.record)
+		defer r.server.Inject(stowtest.Match{Resource: "leases"}, stowtest.Delay(time.Hour).Times(1))()
+		pass(time.Minute)
+		r.must(leader.stop())
+	})
+}
+
 func TestFailedTaskStopsTheOthers(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		failure := errors.New("failed")

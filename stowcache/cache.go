@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/go-logr/logr"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -19,13 +18,14 @@ import (
 
 	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/internal/engine"
+	"github.com/kubestow/kubestow/internal/handlers"
 	"github.com/kubestow/kubestow/internal/wire"
 )
 
 // A packedCache is a cache.Cache with one of the engine's tables behind each informer.
 type packedCache struct {
 	scheme        *runtime.Scheme
-	kinds         kinds
+	kinds         *kinds
 	rules         *rules
 	failOnMissing bool
 	onWatchError  toolscache.WatchErrorHandlerWithContext
@@ -125,7 +125,7 @@ func (c *packedCache) getInformer(ctx context.Context, key informerKey, options 
 	for _, option := range options {
 		option(&settings)
 	}
-	i, err := c.ensure(key)
+	i, err := c.ensure(ctx, key)
 	if err != nil {
 		return nil, err
 	}
@@ -139,12 +139,12 @@ func (c *packedCache) getInformer(ctx context.Context, key informerKey, options 
 }
 
 // IndexField implements client.FieldIndexer.
-func (c *packedCache) IndexField(_ context.Context, object client.Object, field string, extract client.IndexerFunc) error {
+func (c *packedCache) IndexField(ctx context.Context, object client.Object, field string, extract client.IndexerFunc) error {
 	key, err := keyOf(object, c.scheme)
 	if err != nil {
 		return err
 	}
-	i, err := c.ensure(key)
+	i, err := c.ensure(ctx, key)
 	if err != nil {
 		return err
 	}
@@ -182,11 +182,11 @@ func (c *packedCache) all() []*informer {
 	return slices.Collect(maps.Values(c.informers))
 }
 
-func (c *packedCache) ensure(key informerKey) (*informer, error) {
+func (c *packedCache) ensure(ctx context.Context, key informerKey) (*informer, error) {
 	if i := c.lookUp(key); i != nil {
 		return i, nil
 	}
-	mapping, err := c.kinds.find(key.kind)
+	mapping, err := c.kinds.find(ctx, key.kind)
 	if err != nil {
 		return nil, err
 	}
@@ -194,8 +194,8 @@ func (c *packedCache) ensure(key informerKey) (*informer, error) {
 }
 
 // open returns the informer for key, which it makes unless another caller just has.
-func (c *packedCache) open(key informerKey, mapping *meta.RESTMapping) (*informer, error) {
-	namespaced := mapping.Scope.Name() != meta.RESTScopeNameRoot
+func (c *packedCache) open(key informerKey, mapping wire.Identity) (*informer, error) {
+	namespaced := !mapping.ClusterScoped
 	scope, err := c.rules.scopeOf(key.kind, namespaced)
 	if err != nil {
 		return nil, err
@@ -234,10 +234,9 @@ func (c *packedCache) errorHandler(spec *engine.Spec) func(context.Context, *hea
 	if c.onWatchError == nil {
 		return nil
 	}
-	// Handlers ask the reflector for its name and type. This one never runs.
-	idle := toolscache.NewReflectorWithOptions(&toolscache.ListWatch{}, spec.Example, nil, toolscache.ReflectorOptions{Name: spec.Name})
+	report := handlers.ReportErrors(c.onWatchError, spec.Example, spec.Name)
 	return func(ctx context.Context, err *health.Error) {
-		c.onWatchError(logr.NewContext(ctx, *c.engine.Config().Log), idle, err)
+		report(logr.NewContext(ctx, *c.engine.Config().Log), err)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -15,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"github.com/kubestow/kubestow/internal/mirror"
+	"github.com/kubestow/kubestow/internal/wire"
 )
 
 // A form is one of the three ways to hold a kind. Each has its own informer.
@@ -75,7 +77,10 @@ const (
 
 // kinds finds the resource of a kind.
 type kinds struct {
+	// Without a mapper from the caller, the client asks for just the kind's group
+	// version. A mapper of our own would hold all of the server's discovery.
 	mapper meta.RESTMapper
+	client *wire.Client
 
 	mu        sync.Mutex
 	graceEnds map[schema.GroupVersionKind]time.Time
@@ -83,33 +88,45 @@ type kinds struct {
 
 // find asks once. A missing kind is a bare *meta.NoKindMatchError, which programs
 // look for to tell that an optional CRD is absent.
-func (k *kinds) find(kind schema.GroupVersionKind) (*meta.RESTMapping, error) {
-	mapping, err := k.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+func (k *kinds) find(ctx context.Context, kind schema.GroupVersionKind) (wire.Identity, error) {
+	found, err := k.ask(ctx, kind)
 	switch {
 	case err == nil:
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		delete(k.graceEnds, kind)
-		return mapping, nil
-	case meta.IsNoMatchError(err):
-		return nil, &meta.NoKindMatchError{GroupKind: kind.GroupKind(), SearchedVersions: []string{kind.Version}}
+		return found, nil
+	case meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
+		return found, &meta.NoKindMatchError{GroupKind: kind.GroupKind(), SearchedVersions: []string{kind.Version}}
 	default:
-		return nil, describe(kind, err)
+		return found, describe(kind, err)
 	}
+}
+
+func (k *kinds) ask(ctx context.Context, kind schema.GroupVersionKind) (wire.Identity, error) {
+	if k.mapper == nil {
+		// Upstream's mapper takes no context, so callers do pass one that has ended.
+		return k.client.Discover(context.WithoutCancel(ctx), kind.GroupVersion(), kind.Kind, "")
+	}
+	mapping, err := k.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	if err != nil {
+		return wire.Identity{}, err
+	}
+	return wire.Identity{Kind: kind, Resource: mapping.Resource, ClusterScoped: mapping.Scope.Name() == meta.RESTScopeNameRoot}, nil
 }
 
 // await is find for reads. Only those within missingGrace of the first one wait,
 // so a program that looks for an optional kind in each reconcile is not slowed.
-func (k *kinds) await(ctx context.Context, kind schema.GroupVersionKind) (*meta.RESTMapping, error) {
+func (k *kinds) await(ctx context.Context, kind schema.GroupVersionKind) (wire.Identity, error) {
 	var backoff mirror.Backoff
 	for {
-		mapping, err := k.find(kind)
+		mapping, err := k.find(ctx, kind)
 		if _, missing := errors.AsType[*meta.NoKindMatchError](err); !missing {
 			return mapping, err
 		}
 		graceEnd := k.graceEnd(kind)
 		if ctx.Err() != nil || !time.Now().Before(graceEnd) {
-			return nil, describe(kind, err)
+			return mapping, describe(kind, err)
 		}
 		patient, cancel := context.WithDeadline(ctx, graceEnd)
 		backoff.WaitJittered(patient)

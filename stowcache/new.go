@@ -66,16 +66,17 @@ func build(config *rest.Config, options cache.Options, settings engine.Config) (
 	if options.NewInformer != nil {
 		return newCustomCache(config, options, settings)
 	}
-	rules, err := newRules(&options, settings.LimitsNamespaces())
-	if err != nil {
-		return nil, err
-	}
 	client, err := wire.ForConfig(config, options.HTTPClient)
 	if err != nil {
 		return nil, err
 	}
+	kinds := &kinds{mapper: options.Mapper, client: client}
+	rules, err := newRules(&options, kinds, settings.LimitsNamespaces())
+	if err != nil {
+		return nil, err
+	}
 	c := &packedCache{
-		scheme: options.Scheme, kinds: kinds{mapper: options.Mapper}, rules: rules,
+		scheme: options.Scheme, kinds: kinds, rules: rules,
 		failOnMissing: options.ReaderFailOnMissingInformer, onWatchError: options.DefaultWatchErrorHandler,
 		engine: engine.New(settings), client: client, ownsConnections: ownsConnections,
 		started: make(chan struct{}), informers: map[informerKey]*informer{},
@@ -97,7 +98,7 @@ func fillDefaults(config *rest.Config, options *cache.Options) (err error) {
 			return fmt.Errorf("invalid rest.Config: %w", err)
 		}
 	}
-	if options.Mapper == nil {
+	if options.Mapper == nil && options.NewInformer != nil {
 		if options.Mapper, err = apiutil.NewDynamicRESTMapper(config, options.HTTPClient); err != nil {
 			return fmt.Errorf("invalid rest.Config: %w", err)
 		}

@@ -2,6 +2,7 @@ package stowcache
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -29,7 +31,7 @@ type kindRule struct {
 
 // newRules copies and checks the options. With followsNamespaces set, kubestow's
 // own options choose the namespaces.
-func newRules(options *cache.Options, followsNamespaces bool) (*rules, error) {
+func newRules(options *cache.Options, kinds *kinds, followsNamespaces bool) (*rules, error) {
 	r := &rules{
 		defaults: cache.Config{
 			LabelSelector: options.DefaultLabelSelector, FieldSelector: options.DefaultFieldSelector,
@@ -46,15 +48,15 @@ func newRules(options *cache.Options, followsNamespaces bool) (*rules, error) {
 		return nil, err
 	}
 	for object, by := range options.ByObject {
-		if err := r.add(options, object, by, followsNamespaces); err != nil {
+		if err := r.add(options.Scheme, kinds, object, by, followsNamespaces); err != nil {
 			return nil, fmt.Errorf("ByObject for %T: %w", object, err)
 		}
 	}
 	return r, nil
 }
 
-func (r *rules) add(options *cache.Options, object client.Object, by cache.ByObject, followsNamespaces bool) error {
-	kind, err := apiutil.GVKForObject(object, options.Scheme)
+func (r *rules) add(scheme *runtime.Scheme, kinds *kinds, object client.Object, by cache.ByObject, followsNamespaces bool) error {
+	kind, err := apiutil.GVKForObject(object, scheme)
 	if err != nil {
 		return err
 	}
@@ -75,12 +77,12 @@ func (r *rules) add(options *cache.Options, object client.Object, by cache.ByObj
 	if rule.namespaces == nil {
 		return nil
 	}
-	namespaced, err := apiutil.IsGVKNamespaced(kind, options.Mapper)
+	found, err := kinds.find(context.Background(), kind)
 	if meta.IsNoMatchError(err) {
 		return nil // A missing CRD must not stop the rest. Its rule is checked on first use.
 	}
 	if err == nil {
-		_, err = r.scopeOf(kind, namespaced)
+		_, err = r.scopeOf(kind, !found.ClusterScoped)
 	}
 	return err
 }

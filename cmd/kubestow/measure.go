@@ -30,7 +30,8 @@ Nothing is written to the cluster, and what you may not list is skipped and name
 
 With -f, read a dump in place of a cluster: JSON or YAML, as a list or one object
 after another, gzipped or not. A JSON object or a YAML document may have %d MiB,
-and be nested %d deep. A JSON list may have any size.`, dump.MaxHeld>>20, dump.MaxDepth),
+and be nested %d deep. A JSON list may have any size, if its items name their
+kinds or it names its own before them.`, dump.MaxHeld>>20, dump.MaxDepth),
 		Example: `  kubestow measure -A
   kubestow measure po deploy.apps -n shop -l app=web
   kubestow measure -f pods.json.gz -o json
@@ -44,7 +45,7 @@ and be nested %d deep. A JSON list may have any size.`, dump.MaxHeld>>20, dump.M
 		line := progressLine{out: progressWriter(command), drawnAt: time.Now()}
 		switch {
 		case len(files) > 1 || len(files) == 1 && len(resources) > 0:
-			return errors.New("-f takes one file, and no resources with it (join several files with cat, and pass -f -)")
+			return errors.New("-f takes one file, and no resources with it (join JSON files with cat, or YAML files with --- between them, and pass -f -)")
 		case len(files) == 1:
 			report, err = measureFile(command, files[0], flags, line.draw)
 		default:

@@ -20,9 +20,11 @@ import (
 )
 
 const (
-	discoveryTimeout = 30 * time.Second
 	// drainTimeout bounds the wait for the last changes of a namespace that has gone.
 	drainTimeout = 5 * time.Second
+	// errorPause is client-go's shortest back-off. A source's first retries are
+	// quicker, and a handler that counts failures should not take them for several.
+	errorPause = 800 * time.Millisecond
 )
 
 // errRemoved stops a source whose table goes on.
@@ -116,9 +118,7 @@ func (r *runner) identify(ctx context.Context) bool {
 	defer monitor.Stop()
 	r.cover(func(c *coverage) { c.discovery = monitor })
 	for backoff := new(mirror.Backoff); ctx.Err() == nil; {
-		attempt, cancel := context.WithTimeout(ctx, discoveryTimeout)
-		found, err := discover(attempt, &r.spec, &r.origin)
-		cancel()
+		found, err := discover(ctx, &r.spec, &r.origin)
 		if err == nil {
 			r.identity = found
 			r.codec.LearnKind(found.kind)
@@ -241,12 +241,17 @@ func (r *runner) reporting(ctx context.Context, namespace string) mirror.Reporti
 	if namespace != "" {
 		log = log.WithValues("namespace", namespace)
 	}
+	var (
+		last   health.Cause
+		lastAt time.Time
+	)
 	return mirror.Reporting{
 		Resource: r.identity.resource, Namespace: namespace, Log: log, OnRelist: r.stats.countRelist,
 		OnError: func(failure *health.Error) {
 			r.stats.countError(failure.Cause)
-			if r.origin.OnError != nil {
+			if r.origin.OnError != nil && (failure.Cause != last || time.Since(lastAt) >= errorPause) {
 				r.origin.OnError(ctx, failure)
+				last, lastAt = failure.Cause, time.Now()
 			}
 		},
 	}

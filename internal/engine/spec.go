@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -73,7 +72,7 @@ type Origin struct {
 	// Parts must not overlap, and none stands for the zero Part. If the only Part
 	// has no namespace, it is repeated for each that the Engine's settings choose.
 	Parts []Part
-	// OnError, if set, is called with each failed request.
+	// OnError, if set, is called with each failed request, other than a quick repeat.
 	OnError func(context.Context, *health.Error)
 }
 
@@ -108,20 +107,10 @@ type identity struct {
 
 func discover(ctx context.Context, spec *Spec, origin *Origin) (identity, error) {
 	guess := identity{spec.Kind, spec.guessResource(), origin.ClusterScoped}
-	gv := guess.resource.GroupVersion()
-	resources, err := origin.Client.Resources(ctx, gv)
+	found, err := origin.Client.Discover(ctx, guess.resource.GroupVersion(), spec.Kind.Kind, spec.Resource.Resource)
 	if apierrors.IsForbidden(err) {
 		// Discovery is open to all by default, but only list and watch are required.
 		return guess, nil
 	}
-	if err != nil {
-		return identity{}, err
-	}
-	for _, r := range resources {
-		matches := r.Name == spec.Resource.Resource || spec.Resource.Resource == "" && r.Kind == spec.Kind.Kind
-		if matches && !strings.Contains(r.Name, "/") {
-			return identity{gv.WithKind(r.Kind), gv.WithResource(r.Name), !r.Namespaced}, nil
-		}
-	}
-	return identity{}, &meta.NoResourceMatchError{PartialResource: guess.resource}
+	return identity{found.Kind, found.Resource, found.ClusterScoped}, err
 }

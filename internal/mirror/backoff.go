@@ -37,7 +37,11 @@ func (b *Backoff) Wait(ctx context.Context, err error) {
 		asked := min(time.Duration(seconds)*time.Second, maxRetryAfter)
 		delay = max(delay, asked+rand.N(firstBackoff))
 	}
-	if delay == 0 {
+	sleep(ctx, delay)
+}
+
+func sleep(ctx context.Context, delay time.Duration) {
+	if delay <= 0 {
 		return
 	}
 	timer := time.NewTimer(delay)

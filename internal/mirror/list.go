@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -16,6 +17,8 @@ import (
 const (
 	// listStall is how long a list may send nothing. The server gives up at 60 s.
 	listStall = 65 * time.Second
+	// maxPageRefusals is how often a page is asked for again, as in client-go.
+	maxPageRefusals = 10
 	// A streaming list starts with markerPatience, and earns back markerCredit for
 	// each object. So a trickle of new objects cannot stand in for the end marker.
 	markerPatience = 20 * time.Second
@@ -130,15 +133,26 @@ func (m *Mirror) fetchPages(ctx context.Context, options metav1.ListOptions) (*f
 		defer pager.Close()
 		listPage = pager.List
 	}
-	for {
+	var backoff Backoff
+	for refusals := 0; ; {
 		page, err := listPage(ctx, request, func(object *wire.Object) error {
 			list.add(object)
 			deadline.extend(listStall)
 			return nil
 		})
+		if _, later := apierrors.SuggestsClientDelay(err); later && request.Continue != "" && refusals < maxPageRefusals {
+			// A long list that started over at each refusal would never end on a busy server.
+			refusals++
+			deadline.extend(maxRetryAfter + listStall)
+			m.fail(ctx, "list", err, &backoff)
+			deadline.extend(listStall)
+			continue
+		}
 		if err != nil {
 			return nil, explain(ctx, err)
 		}
+		refusals = 0
+		backoff.Reset()
 		if request.Continue == "" {
 			list.version = page.ResourceVersion
 		}

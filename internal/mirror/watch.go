@@ -70,11 +70,8 @@ func watchOptions(options metav1.ListOptions) metav1.ListOptions {
 
 func (m *Mirror) open(ctx context.Context, request metav1.ListOptions) (*openWatch, error) {
 	w := &openWatch{opened: time.Now(), timeout: time.Duration(*request.TimeoutSeconds) * time.Second}
-	grace := watchGrace
-	if *request.TimeoutSeconds <= hurriedSeconds {
-		grace = hurriedGrace
-	}
-	w.ctx, w.deadline = withDeadline(ctx, w.timeout+grace, errMute)
+	// A busy server may queue a request for watchGrace before its time-out starts.
+	w.ctx, w.deadline = withDeadline(ctx, w.timeout+watchGrace, errMute)
 	if m.config.Untimed {
 		w.deadline.timer.Stop()
 	}
@@ -83,6 +80,9 @@ func (m *Mirror) open(ctx context.Context, request metav1.ListOptions) (*openWat
 		err = explain(w.ctx, err)
 		w.deadline.close()
 		return nil, err
+	}
+	if *request.TimeoutSeconds <= hurriedSeconds && !m.config.Untimed {
+		w.deadline.extend(w.timeout + hurriedGrace)
 	}
 	return w, nil
 }
@@ -143,7 +143,7 @@ func (m *Mirror) follow(ctx context.Context, w *openWatch) state {
 		return m.afterSilence(ctx)
 	case errors.Is(err, io.EOF) && m.watchBackoff.IsLong():
 		m.fail(ctx, "watch", errEndsAtOnce, &m.watchBackoff)
-		return m.orPoll()
+		return m.orPoll(ctx)
 	case errors.Is(err, io.EOF):
 		m.watchBackoff.Wait(ctx, nil)
 		return probing
@@ -154,7 +154,7 @@ func (m *Mirror) follow(ctx context.Context, w *openWatch) state {
 	if m.badWatches++; m.badWatches >= 2 && classify(err) == health.BadResponse && !errors.Is(err, wire.ErrTruncated) {
 		return m.relist(health.RelistNoWatch) // Resuming would meet the same event again.
 	}
-	return m.orPoll()
+	return m.orPoll(ctx)
 }
 
 // givesUpOnTarget reports whether a hurried watch has shown that no watch will
@@ -217,14 +217,17 @@ func (m *Mirror) afterRefusal(ctx context.Context, err error) state {
 	case health.KindNotServed:
 		return m.relist(health.RelistOutage)
 	default:
-		return m.orPoll()
+		return m.orPoll(ctx)
 	}
 }
 
 // orPoll resumes after a failed watch, or lists if watches keep failing.
-func (m *Mirror) orPoll() state {
-	if m.watchBackoff.IsLong() && time.Since(m.listedAt) >= pollPeriod {
-		return m.relist(health.RelistNoWatch)
+func (m *Mirror) orPoll(ctx context.Context) state {
+	untilPoll := pollPeriod - time.Since(m.listedAt)
+	// Without a version, as from the metrics API, there is nothing to resume.
+	if !m.watchBackoff.IsLong() || untilPoll > 0 && m.Version() != "" {
+		return probing
 	}
-	return probing
+	sleep(ctx, untilPoll)
+	return m.relist(health.RelistNoWatch)
 }

@@ -21,16 +21,14 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// Bounds on the bodies that are read whole.
-const (
-	maxErrorBody     = 64 << 10
-	maxDiscoveryBody = 16 << 20
-)
+const maxErrorBody = 64 << 10
 
 // A Client makes requests to one API server.
 type Client struct {
-	http *http.Client
-	root *url.URL
+	http      *http.Client
+	root      *url.URL
+	plain     bool // The rest.Config forbids compression.
+	directory directory
 }
 
 // NewClient returns a client for the server whose /api and /apis lie under root.
@@ -57,7 +55,9 @@ func ForConfig(config *rest.Config, httpClient *http.Client) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("invalid rest.Config: %w", err)
 	}
-	return NewClient(httpClient, root), nil
+	client := NewClient(httpClient, root)
+	client.plain = config.DisableCompression
+	return client, nil
 }
 
 // Server returns the server's address, without any credentials.
@@ -73,7 +73,7 @@ func (c *Client) CloseIdleConnections() {
 // AllowsGzip is false where the rest.Config had DisableCompression.
 func (c *Client) AllowsGzip() bool {
 	transport := c.transport()
-	return transport == nil || !transport.DisableCompression
+	return !c.plain && (transport == nil || !transport.DisableCompression)
 }
 
 // transport returns what lies under client-go's wrappers, if that can be reached.
@@ -87,24 +87,6 @@ func (c *Client) transport() *http.Transport {
 		}
 		next = wrapper.WrappedRoundTripper()
 	}
-}
-
-// Resources returns what the server offers in a group version.
-func (c *Client) Resources(ctx context.Context, gv schema.GroupVersion) ([]metav1.APIResource, error) {
-	response, err := c.get(ctx, groupVersionPath(gv), nil, runtime.ContentTypeJSON, false)
-	if err != nil {
-		return nil, err
-	}
-	defer response.close()
-	body, err := io.ReadAll(io.LimitReader(response.body, maxDiscoveryBody))
-	if err != nil {
-		return nil, truncation(err)
-	}
-	var list metav1.APIResourceList
-	if err := json.Unmarshal(body, &list); err != nil {
-		return nil, badResponse("garbled discovery document: %w", err)
-	}
-	return list.APIResources, nil
 }
 
 // A response is a successful answer in an encoding that can be read.
@@ -136,6 +118,11 @@ func (c *Client) get(ctx context.Context, path []string, query url.Values, accep
 		request.Header.Set("Accept-Encoding", "gzip")
 	}
 	answer, err := c.http.Do(request)
+	if err == nil && answer.StatusCode == http.StatusUnauthorized {
+		// client-go renews credentials when it sees them refused, and passes the refusal on.
+		_ = answer.Body.Close()
+		answer, err = c.http.Do(request.Clone(ctx))
+	}
 	if err != nil {
 		return nil, err
 	}

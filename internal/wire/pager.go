@@ -12,6 +12,7 @@ import (
 type Pager struct {
 	endpoint *Endpoint
 	ahead    *pageAhead
+	refused  bool // A server that has refused a page is asked for one at a time.
 }
 
 type pageAhead struct {
@@ -35,10 +36,11 @@ func (p *Pager) List(ctx context.Context, options metav1.ListOptions, each func(
 	p.ahead = nil
 	defer page.cancel()
 	if <-page.done; page.err != nil {
+		p.refused = true
 		return metav1.ListMeta{}, page.err
 	}
 	return p.endpoint.readPage(page.response, each, func(token string) {
-		if token != "" && p.ahead == nil && page.response.isGzip {
+		if token != "" && p.ahead == nil && page.response.isGzip && !p.refused {
 			options.Continue = token
 			p.request(ctx, options)
 		}

@@ -17,8 +17,10 @@ type target struct {
 
 // parseTarget reads .../api/VERSION/REST or .../apis/GROUP/VERSION/REST, where REST
 // is [namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]].
-func parseTarget(u *url.URL) (t target, ok bool) {
-	segments := strings.Split(strings.Trim(u.Path, "/"), "/")
+// The server's own path, root, may look like that too, as a proxy to a member cluster's does.
+func parseTarget(u *url.URL, root string) (t target, ok bool) {
+	path, _ := strings.CutPrefix(u.Path, strings.TrimSuffix(root, "/")+"/")
+	segments := strings.Split(strings.Trim(path, "/"), "/")
 	var rest []string
 	for i, segment := range segments {
 		if segment == "api" && i+2 < len(segments) && isVersion(segments[i+1]) {

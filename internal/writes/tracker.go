@@ -70,6 +70,9 @@ func (a *attachment) attach(tracker *Tracker, c collection) {
 // A Tracker passes writes on to the Observers of their resource. It remembers
 // none: a write that ends before an Observer's first list is in that list.
 type Tracker struct {
+	// Root is the path under which the server's /api and /apis lie.
+	Root string
+
 	mu        sync.RWMutex
 	observers map[collection][]*attachment // The slices are replaced, never changed.
 }
@@ -106,13 +109,13 @@ func (t *transport) WrappedRoundTripper() http.RoundTripper { return t.next }
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.Method == http.MethodGet {
 		if a, ok := request.Context().Value(contextKey{}).(*attachment); ok {
-			if target, ok := parseTarget(request.URL); ok {
+			if target, ok := parseTarget(request.URL, t.tracker.Root); ok {
 				a.attach(t.tracker, target.collection)
 			}
 		}
 		return t.next.RoundTrip(request)
 	}
-	target, ok := parseTarget(request.URL)
+	target, ok := parseTarget(request.URL, t.tracker.Root)
 	if !ok || !target.isChangedBy(request) {
 		return t.next.RoundTrip(request)
 	}
