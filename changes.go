@@ -9,7 +9,7 @@ import (
 	"github.com/kubestow/kubestow/internal/feed"
 )
 
-// A ChangeType says what happened to an object.
+// A ChangeType says what happened to an object. Later releases may add types.
 type ChangeType string
 
 // The types of change.

@@ -1,6 +1,9 @@
 package kubestow
 
 import (
+	"errors"
+	"fmt"
+
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -17,6 +20,7 @@ type listRequest struct {
 	skipUnreadable bool
 	// impossible is set by filters that no object can match.
 	impossible bool
+	err        error
 }
 
 type filter func(*listRequest)
@@ -24,12 +28,14 @@ type filter func(*listRequest)
 func (f filter) applyToList(r *listRequest) { f(r) }
 
 // InNamespace limits a list or a watch to a namespace. A watch may be given
-// several, and then mirrors them all. The empty name stands for no limit.
+// several, and then mirrors them all. A list takes one. The empty name stands for no limit.
 type InNamespace string
 
 func (n InNamespace) applyToList(r *listRequest) {
 	if n != "" {
-		r.impossible = r.impossible || r.Namespace != "" && r.Namespace != string(n)
+		if r.Namespace != "" && r.Namespace != string(n) {
+			r.err = fmt.Errorf("a list takes one namespace, not %q and %q", r.Namespace, n)
+		}
 		r.Namespace = string(n)
 	}
 }
@@ -47,11 +53,14 @@ type LabelFilter struct{ selector labels.Selector }
 func MatchingLabels(selector labels.Selector) LabelFilter { return LabelFilter{selector} }
 
 func (f LabelFilter) applyToList(r *listRequest) {
-	if f.selector == nil || labels.MatchesNothing(f.selector) {
+	switch {
+	case f.selector == nil:
+		r.err = errors.New("MatchingLabels needs a selector")
+	case labels.MatchesNothing(f.selector):
 		r.impossible = true
-	} else if r.Labels == nil {
+	case r.Labels == nil:
 		r.Labels = f.selector
-	} else {
+	default:
 		requirements, _ := f.selector.Requirements()
 		r.Labels = r.Labels.Add(requirements...)
 	}

@@ -105,7 +105,7 @@ func (w *world) gap(f func()) {
 
 func (w *world) requests(verb string) int { return len(w.server.Requests(stowtest.Match{Verb: verb})) }
 
-func watch[T any, P kubestow.Object[T]](w *world, cache *kubestow.Cache, options ...kubestow.WatchOption) *kubestow.Mirror[T] {
+func watch[T any, P kubestow.ObjectPointer[T]](w *world, cache *kubestow.Cache, options ...kubestow.WatchOption) *kubestow.Mirror[T] {
 	w.Helper()
 	mirror, err := kubestow.Watch[T, P](w.Context(), cache, options...)
 	w.check(err)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/internal/engine"
+	"github.com/kubestow/kubestow/internal/mirror"
 )
 
 // A Mirror is a local copy of the objects that a [Watch] asked for. It is safe for
@@ -35,21 +36,18 @@ func newMirror[T any](ctx context.Context, cache *Cache, view engine.View, relea
 }
 
 // A SnapshotOption asks for a snapshot of some freshness.
-type SnapshotOption func(engine.Freshness) engine.Freshness
+type SnapshotOption struct {
+	version string
+	present bool
+}
 
 // AtLeast asks for a snapshot at least as new as a resource version of the same
 // resource, such as that of a write.
-func AtLeast(resourceVersion string) SnapshotOption {
-	return func(f engine.Freshness) engine.Freshness {
-		return engine.Freshness{Version: resourceVersion, Present: f.Present}
-	}
-}
+func AtLeast(resourceVersion string) SnapshotOption { return SnapshotOption{version: resourceVersion} }
 
 // UpToDate asks for a snapshot at least as new as the server is now. That takes a
 // small request and often about a second.
-func UpToDate() SnapshotOption {
-	return func(f engine.Freshness) engine.Freshness { return engine.Freshness{Version: f.Version, Present: true} }
-}
+func UpToDate() SnapshotOption { return SnapshotOption{present: true} }
 
 // Snapshot returns the present state. It is the one place where a read waits: for
 // the first list, for the writes that [TrackWrites] has seen, and for the options.
@@ -64,7 +62,10 @@ func (m *Mirror[T]) Snapshot(ctx context.Context, options ...SnapshotOption) (*S
 	}
 	var freshness engine.Freshness
 	for _, option := range options {
-		freshness = option(freshness)
+		freshness.Present = freshness.Present || option.present
+		if option.version != "" && !mirror.IsBefore(option.version, freshness.Version) {
+			freshness.Version = option.version
+		}
 	}
 	state, err := m.view.Await(ctx, "", freshness)
 	if err != nil {
@@ -98,4 +99,4 @@ func (m *Mirror[T]) checkOpen() error {
 }
 
 // as converts what a table holds. The native API puts in nothing but a *T.
-func as[T any](object any) *T { return object.(*T) } // See above.
+func as[T any](object any) *T { return object.(*T) }

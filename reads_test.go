@@ -261,3 +261,18 @@ func TestBadOptionsAreRefusedWithTheReason(t *testing.T) {
 		w.expectCause(errorOf(kubestow.Watch[corev1.Pod](w.Context(), cache)), health.Closed)
 	})
 }
+
+func TestAListThatAsksForNonsenseFailsAndIsNotEmpty(t *testing.T) {
+	run(t, func(w *world) {
+		w.put(pod("a/x", "1"), pod("b/x", "1"))
+		snap := snapshot(w, watch[corev1.Pod](w, w.cache()))
+		for want, filters := range map[string][]kubestow.Filter{
+			"one namespace":    {kubestow.InNamespace("a"), kubestow.InNamespace("b")},
+			"needs a selector": {kubestow.MatchingLabels(nil)},
+		} {
+			if _, err := snap.List(filters...); err == nil || !strings.Contains(err.Error(), want) {
+				w.Errorf("got %v, want %q", err, want)
+			}
+		}
+	})
+}

@@ -91,6 +91,9 @@ func (s *Snapshot[T]) find(filters []Filter) (_ iter.Seq[*table.Entry], everythi
 	for _, filter := range filters {
 		filter.applyToList(&request)
 	}
+	if request.err != nil {
+		return nil, false, fmt.Errorf("kubestow: %w", request.err)
+	}
 	for _, match := range request.indexed {
 		stored := s.mirror.storedIndex(match.index)
 		if !s.state.Rows.HasIndex(stored) {

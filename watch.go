@@ -15,9 +15,9 @@ import (
 	"github.com/kubestow/kubestow/internal/engine"
 )
 
-// Object is satisfied by a pointer to an API type. Go infers it: write
+// ObjectPointer is satisfied by a pointer to an API type. Go infers it: write
 // Watch[corev1.Pod].
-type Object[T any] interface {
+type ObjectPointer[T any] interface {
 	*T
 	runtime.Object
 }
@@ -28,9 +28,12 @@ type Object[T any] interface {
 // T is a type in the cache's scheme, or unstructured.Unstructured or
 // metav1.PartialObjectMetadata together with [OfKind] or [OfResource].
 //
+// A deadline on ctx ends the mirror, not just the wait. To bound only the wait, pass
+// [InBackground], and give the deadline to [Mirror.Snapshot].
+//
 // Calls that ask for the same objects share one watch on the server, which closes
 // when the last of their contexts ends.
-func Watch[T any, P Object[T]](ctx context.Context, cache *Cache, options ...WatchOption) (*Mirror[T], error) {
+func Watch[T any, P ObjectPointer[T]](ctx context.Context, cache *Cache, options ...WatchOption) (*Mirror[T], error) {
 	request := watchRequest{spec: engine.Spec{Example: P(new(T))}}
 	for _, option := range options {
 		option.applyToWatch(&request)
@@ -47,14 +50,14 @@ func Watch[T any, P Object[T]](ctx context.Context, cache *Cache, options ...Wat
 		return nil, err
 	}
 
-	mirror := newMirror[T](ctx, cache, view, release)
+	m := newMirror[T](ctx, cache, view, release)
 	if !request.inBackground {
 		if _, err := view.Await(ctx, "", engine.Freshness{}); err != nil {
-			mirror.close()
+			m.close()
 			return nil, err
 		}
 	}
-	return mirror, nil
+	return m, nil
 }
 
 type watchRequest struct {

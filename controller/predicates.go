@@ -34,9 +34,9 @@ func AnnotationsChanged[T any](change kubestow.Change[T]) bool {
 	return change.Type != kubestow.Updated || !maps.Equal(change.Old.Metadata().Annotations, change.New.Metadata().Annotations)
 }
 
-// MatchingLabels passes a change if the object matches before it or after it, so
+// LabelsMatch passes a change if the object matches before it or after it, so
 // that the reconciler also hears of one that stops matching.
-func MatchingLabels[T any](selector labels.Selector) Predicate[T] {
+func LabelsMatch[T any](selector labels.Selector) Predicate[T] {
 	matches := func(state kubestow.Ref[T]) bool { return !state.IsZero() && selector.Matches(state.Labels()) }
 	return func(change kubestow.Change[T]) bool { return matches(change.New) || matches(change.Old) }
 }

@@ -47,6 +47,9 @@ func Watch[T any, K comparable](ctx context.Context, c *Controller[K], mirror *k
 				c.log.Error(err, "Skipped a change", "resource", mirror.Status().Resource, "object", change.Latest().Key())
 			}
 		}
+		if ctx.Err() == nil {
+			c.log.Info("A mirror has ended, so its changes are no longer reconciled", "resource", mirror.Status().Resource)
+		}
 	})
 }
 

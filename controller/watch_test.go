@@ -118,8 +118,8 @@ func ownedBy(apiVersion, kind, name string, controls bool) func(*corev1.Pod) {
 
 func (r *rig) expectNoDecodes(pods *kubestow.Mirror[corev1.Pod]) {
 	r.Helper()
-	if status := pods.Status(); status.Decodes+status.Hits != 0 {
-		r.Errorf("%d decodes and %d hits, want none", status.Decodes, status.Hits)
+	if status := pods.Status(); status.Decodes+status.DecodedHits != 0 {
+		r.Errorf("%d decodes and %d hits, want none", status.Decodes, status.DecodedHits)
 	}
 }
 
@@ -153,7 +153,7 @@ func TestPredicatesDecideWithoutDecoding(t *testing.T) {
 			toKeys := func(kubestow.Ref[corev1.Pod]) []controller.Key { return []controller.Key{{Name: name}} }
 			controller.Watch(r.Context(), c, pods, toKeys, predicates...)
 		}
-		isWeb := controller.MatchingLabels[corev1.Pod](labels.SelectorFromSet(labels.Set{"app": "web"}))
+		isWeb := controller.LabelsMatch[corev1.Pod](labels.SelectorFromSet(labels.Set{"app": "web"}))
 		watch("annotations", controller.AnnotationsChanged)
 		watch("both", isWeb, controller.GenerationChanged)
 		watch("either", controller.AnyOf[corev1.Pod](controller.LabelsChanged, controller.AnnotationsChanged))

@@ -32,8 +32,7 @@ func (c *Controller[K]) work(running, work context.Context, queue workqueue.Type
 			if result.RequeueAfter > 0 {
 				queue.AddAfter(key, result.RequeueAfter)
 			}
-		case c.isReleased(key, err):
-			c.meters.failed.Add(1)
+		case c.isReleased(key, err): // That is routine, and counts as no failure.
 			queue.Forget(key)
 			log.V(1).Info("Dropped a key whose namespace is not mirrored")
 		default:

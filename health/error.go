@@ -94,7 +94,7 @@ func (e *Error) advice() string {
 	case Throttled:
 		return "throttled (try again later, or raise this client's API priority)"
 	case Rejected:
-		return "request rejected (check the selectors)"
+		return "request rejected (check the selectors, and that the resource can be listed and watched)"
 	case ServerError:
 		return "server error (see the API server's log)"
 	case BadResponse:

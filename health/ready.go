@@ -11,6 +11,9 @@ import (
 // synced, and while one has not been known current for longer than maxStale.
 // Idle watches are confirmed every minute or two, so allow several minutes. With
 // a maxStale of zero, a synced watch stays ready through any outage.
+//
+// It judges the open watches only, so it passes before the first has been asked for
+// and after the last has stopped.
 func Ready(cache Reporter, maxStale time.Duration) Check {
 	return func(*http.Request) error {
 		var errs []error

@@ -1,11 +1,15 @@
 // Package health describes how a cache is doing: the status of its watches, and
 // the typed errors that its reads return.
+//
+// Later releases may add fields to its structs, and values to [Cause], [State] and
+// [RelistCause].
 package health
 
 import "time"
 
 // A Reporter is a cache that reports on its watches. The native cache is one, and
 // so are the factories of package informers and the caches of package stowcache.
+// It will gain no methods.
 type Reporter interface {
 	// Status describes each open watch. It is cheap enough for every probe.
 	Status() []Watch
@@ -38,9 +42,9 @@ type Watch struct {
 	Sources     []Source
 
 	Objects int
-	// Unreadable has an Error for each object that cannot be decoded, up to
-	// MaxUnreadable of them. UnreadableCount counts them all.
-	Unreadable      []error
+	// Unreadable names the first few objects that cannot be decoded.
+	// UnreadableCount counts them all.
+	Unreadable      []*Error
 	UnreadableCount int
 	// Unpacked says why objects are held as Go values, and so save no memory. It
 	// is empty when all of them are packed.
@@ -49,20 +53,21 @@ type Watch struct {
 	DecodedObjects int    // Objects that are held decoded as well as packed.
 	DecodedBytes   int64  // Their estimated size.
 	Decodes        uint64 // Reads and notifications that had to decode.
-	Hits           uint64 // Those that found the object decoded.
+	DecodedHits    uint64 // Those that found the object decoded.
 	FullLists      uint64 // Reads that returned every object.
 	// LastFullList is the file and line of the latest of those that was large.
 	LastFullList string
 
-	Events      uint64                // Changes applied to the table.
-	Relists     map[RelistCause]int64 // Lists after the first.
-	Errors      map[Cause]int64       // Failed requests and unreadable objects.
+	Events      uint64                 // Changes applied to the table.
+	Relists     map[RelistCause]uint64 // Lists after the first.
+	Errors      map[Cause]uint64       // Failed requests and unreadable objects.
 	Subscribers []Subscriber
-	// Recent covers the last five minutes in steps of ten seconds, oldest first.
+	// Recent covers the last few minutes in equal steps, oldest first.
 	Recent []Activity
 
 	// Measure walks the objects to find where the memory goes. It takes time in
-	// proportion to their number, and decodes none of them.
+	// proportion to their number, and decodes none of them. It may be nil, and keeps
+	// the objects in memory for as long as it is held.
 	Measure func() Memory `json:"-"`
 }
 
@@ -71,9 +76,6 @@ type Activity struct {
 	Start                      time.Time
 	Events, Relists, FullLists int
 }
-
-// MaxUnreadable bounds Watch.Unreadable.
-const MaxUnreadable = 20
 
 // Source is the status of one list-and-watch loop that feeds a Watch.
 type Source struct {
@@ -138,12 +140,9 @@ type Subscriber struct {
 // Memory says where a watch's memory goes, apart from decoded objects.
 type Memory struct {
 	Bytes      int64  // Objects, bases, keys and indexes.
-	Namespaces []Size // The largest, up to MaxLargest.
-	Objects    []Size // The largest, up to MaxLargest.
+	Namespaces []Size // The largest few, in order.
+	Objects    []Size // Likewise.
 }
-
-// MaxLargest bounds the lists in a Memory.
-const MaxLargest = 10
 
 // Size is the memory of one namespace or object.
 type Size struct {

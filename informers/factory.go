@@ -30,7 +30,11 @@ type GenericInformer = informers.GenericInformer
 type Factory interface {
 	SharedInformerFactory
 	health.Reporter
+	sealed
 }
+
+// sealed keeps other packages from implementing an interface, so that it can grow.
+type sealed interface{ isKubestows() }
 
 // NewSharedInformerFactory returns a factory for all namespaces.
 func NewSharedInformerFactory(client kubernetes.Interface, defaultResync time.Duration) SharedInformerFactory {

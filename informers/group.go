@@ -106,3 +106,5 @@ func (g *group[Key]) Status() []health.Watch {
 func newGroup[Key comparable](s *settings) *group[Key] {
 	return &group[Key]{settings: s, byKey: map[Key]*member[Key]{}}
 }
+
+func (*group[Key]) isKubestows() {}

@@ -18,10 +18,6 @@ import (
 	"github.com/kubestow/kubestow/internal/handlers"
 )
 
-// errorHandlerPause is client-go's shortest back-off. The engine's first retries are
-// quicker, and a handler that counts failures should not take them for several.
-const errorHandlerPause = 800 * time.Millisecond
-
 var errStarted = errors.New("informer has already started")
 
 // An informer is a table with client-go's methods.
@@ -111,22 +107,7 @@ func (i *informer) errorReporter() func(context.Context, *health.Error) {
 	if i.onError == nil {
 		return func(context.Context, *health.Error) {} // The engine logs each cause.
 	}
-	// Error handlers expect a reflector, and client-go's default one reads its name.
-	idle := cache.NewReflectorWithOptions(&cache.ListWatch{}, i.example, nil, cache.ReflectorOptions{Name: i.resource()})
-	var (
-		serial sync.Mutex // Each namespace fails in a goroutine of its own.
-		last   health.Error
-		lastAt time.Time
-	)
-	return func(ctx context.Context, err *health.Error) {
-		serial.Lock()
-		defer serial.Unlock()
-		if err.Cause == last.Cause && err.Namespace == last.Namespace && time.Since(lastAt) < errorHandlerPause {
-			return
-		}
-		i.onError(ctx, idle, err)
-		last, lastAt = *err, time.Now()
-	}
+	return handlers.ReportErrors(i.onError, i.example, i.resource())
 }
 
 func (i *informer) resource() string { return i.table.Current().Resource() }
@@ -155,6 +136,8 @@ func (i *informer) beforeStart(set func()) error {
 	set()
 	return nil
 }
+
+func (*informer) isKubestows() {}
 
 // HasStarted is in no interface, but programs find it on client-go's informer.
 func (i *informer) HasStarted() bool {

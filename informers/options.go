@@ -61,7 +61,7 @@ func WithInformerName(name *cache.InformerName) SharedInformerOption {
 }
 
 // WithOptions applies kubestow's own options. Their limits are shared by all the
-// informers of a factory.
+// informers of a factory. For a controller-runtime manager, see stowcache.NewWith.
 func WithOptions(options ...kubestow.Option) SharedInformerOption {
 	return func(s *settings) { s.options = append(s.options, options...) }
 }

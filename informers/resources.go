@@ -24,6 +24,7 @@ import (
 type ResourceFactory interface {
 	dynamicinformer.DynamicSharedInformerFactory
 	health.Reporter
+	sealed
 	// StartWithContext is Start, with the context's logger.
 	StartWithContext(context.Context)
 }

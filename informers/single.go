@@ -20,6 +20,7 @@ import (
 type Informer interface {
 	cache.SharedIndexInformer
 	health.Reporter
+	sealed
 }
 
 // NewInformer returns an informer for the type of example, outside any factory.

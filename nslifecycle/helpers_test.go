@@ -114,7 +114,7 @@ func (c *cluster) expect(plugin admission.MutationInterface, request admission.A
 
 func (c *cluster) expectMarks(plugin *nslifecycle.Plugin, want int) {
 	c.Helper()
-	if got := plugin.Marks(); got != want {
+	if got := plugin.MarkCount(); got != want {
 		c.Fatalf("%d marks, want %d", got, want)
 	}
 }

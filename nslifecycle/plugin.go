@@ -78,9 +78,9 @@ func (p *Plugin) Admit(ctx context.Context, request admission.Attributes, _ admi
 	return p.admitCreation(ctx, request)
 }
 
-// Marks returns the number of namespaces that are read live because the cache has
+// MarkCount returns the number of namespaces that are read live because the cache has
 // yet to see their deletion.
-func (p *Plugin) Marks() int { return p.marks.len() }
+func (p *Plugin) MarkCount() int { return p.marks.len() }
 
 // isAccessReview picks the requests that anyone may make, and whose refusal would
 // tell them which namespaces exist.

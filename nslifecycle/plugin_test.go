@@ -83,8 +83,8 @@ func TestUsualDecisionNeedsNoRequestAndNoDecode(t *testing.T) {
 			c.expect(plugin, createIn(name), admitted)
 		}
 		after := cache.Status()[0]
-		if c.server.Stats().Requests != requests || after.Decodes != before.Decodes || after.Hits != before.Hits {
-			c.Errorf("%d requests and %d decodes", c.server.Stats().Requests-requests, after.Decodes+after.Hits-before.Decodes-before.Hits)
+		if c.server.Stats().Requests != requests || after.Decodes != before.Decodes || after.DecodedHits != before.DecodedHits {
+			c.Errorf("%d requests and %d decodes", c.server.Stats().Requests-requests, after.Decodes+after.DecodedHits-before.Decodes-before.DecodedHits)
 		}
 	})
 }

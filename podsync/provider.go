@@ -27,6 +27,8 @@ func IDOf(pod *corev1.Pod) PodID {
 // A Provider runs pods. Calls about one pod never overlap, and calls about different
 // pods do. A call that fails is reported in the pod's status and events, and is made
 // again after a back-off.
+//
+// It will gain no methods. Further abilities come as interfaces such as [Notifier].
 type Provider interface {
 	// CreatePod starts a pod, and need not wait for its containers. From its return
 	// until DeletePod, PodStatus and ListPods must report the pod, even once it has
@@ -73,7 +75,12 @@ type Notifier interface {
 // it, a variable that refers to status.podIP or status.hostIP has what the pod's
 // status has, which for a new pod is nothing.
 type Addresser interface {
-	// PodAddresses returns the addresses of a pod's host and of the pod. It is called
-	// before each CreatePod and UpdatePod.
-	PodAddresses(ctx context.Context, id PodID) ([]corev1.HostIP, []corev1.PodIP, error)
+	// PodAddresses is called before each CreatePod and UpdatePod.
+	PodAddresses(ctx context.Context, id PodID) (Addresses, error)
+}
+
+// Addresses are those of a pod and of its host, each with the primary one first.
+type Addresses struct {
+	Host []corev1.HostIP
+	Pod  []corev1.PodIP
 }

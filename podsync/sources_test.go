@@ -168,8 +168,8 @@ func TestSecretValuesAreHiddenForAPodThatEndedBetweenRuns(t *testing.T) {
 
 type addressing struct{ *fakeProvider }
 
-func (addressing) PodAddresses(context.Context, podsync.PodID) ([]corev1.HostIP, []corev1.PodIP, error) {
-	return []corev1.HostIP{{IP: "127.0.0.2"}}, []corev1.PodIP{{IP: "127.0.0.3"}, {IP: "::1"}}, nil
+func (addressing) PodAddresses(context.Context, podsync.PodID) (podsync.Addresses, error) {
+	return podsync.Addresses{Host: []corev1.HostIP{{IP: "127.0.0.2"}}, Pod: []corev1.PodIP{{IP: "127.0.0.3"}, {IP: "::1"}}}, nil
 }
 
 func TestAnAddresserSuppliesTheAddressVariables(t *testing.T) {

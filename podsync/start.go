@@ -86,9 +86,10 @@ func (p *pass) apply(ctx context.Context, s step, give func(context.Context, *co
 
 func (p *pass) address(ctx context.Context, pod *corev1.Pod) bool {
 	addresser, ok := p.Provider.(Addresser)
-	return !ok || p.attempt(ctx, stepAddress, func(ctx context.Context) (err error) {
+	return !ok || p.attempt(ctx, stepAddress, func(ctx context.Context) error {
+		addresses, err := addresser.PodAddresses(ctx, p.id)
 		pod.Status.HostIP, pod.Status.PodIP = "", ""
-		pod.Status.HostIPs, pod.Status.PodIPs, err = addresser.PodAddresses(ctx, p.id)
+		pod.Status.HostIPs, pod.Status.PodIPs = addresses.Host, addresses.Pod
 		completeAddresses(&pod.Status)
 		return err
 	})

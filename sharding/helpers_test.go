@@ -154,7 +154,7 @@ func (r *rig) expectEven(replicas ...*replica) {
 	}
 }
 
-func watch[T any, P kubestow.Object[T]](r *rig, p *replica, options ...kubestow.Option) *kubestow.Mirror[T] {
+func watch[T any, P kubestow.ObjectPointer[T]](r *rig, p *replica, options ...kubestow.Option) *kubestow.Mirror[T] {
 	r.Helper()
 	cache, err := kubestow.New(r.server.Config(), append(options, p.CacheOption())...)
 	r.must(err)

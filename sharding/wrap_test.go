@@ -18,7 +18,7 @@ import (
 )
 
 // control runs a controller of one kind in a replica.
-func control[T any, P kubestow.Object[T]](r *rig, p *replica, whole bool, reconciled *tally[controller.Key]) *controller.Controller[controller.Key] {
+func control[T any, P kubestow.ObjectPointer[T]](r *rig, p *replica, whole bool, reconciled *tally[controller.Key]) *controller.Controller[controller.Key] {
 	mirror := watch[T, P](r, p)
 	c, err := controller.New("test", sharding.Wrap(p.Coordinator, func(ctx context.Context, key controller.Key) (controller.Result, error) {
 		snapshot, err := mirror.Snapshot(ctx)

@@ -10,6 +10,8 @@ import (
 	"github.com/kubestow/kubestow/health"
 )
 
+const maxLargest = 10
+
 // A report is what the page shows. Its JSON form is part of the API.
 type report struct {
 	Time         time.Time `json:"time"`
@@ -24,14 +26,14 @@ type report struct {
 }
 
 type watch struct {
-	Resource  string       `json:"resource"`
-	Type      string       `json:"type"`
-	StartedBy string       `json:"startedBy"`
-	State     health.State `json:"state"`
-	// StaleSeconds is the time since it was last known current, and nil before that.
-	StaleSeconds *float64 `json:"staleSeconds"`
-	LastError    string   `json:"lastError,omitempty"`
-	Sources      []source `json:"sources"`
+	Resource string       `json:"resource"`
+	Type     string       `json:"type"`
+	Name     string       `json:"name"`
+	State    health.State `json:"state"`
+	// StalenessSeconds is the time since it was last known current, and nil before that.
+	StalenessSeconds *float64 `json:"stalenessSeconds"`
+	LastError        string   `json:"lastError,omitempty"`
+	Sources          []source `json:"sources"`
 
 	Objects      int      `json:"objects"`
 	Unreadable   []string `json:"unreadable,omitempty"`
@@ -39,11 +41,11 @@ type watch struct {
 	PackedBytes  int64    `json:"packedBytes"`
 	DecodedBytes int64    `json:"decodedBytes"`
 	Decodes      uint64   `json:"decodes"`
-	Hits         uint64   `json:"hits"`
+	DecodedHits  uint64   `json:"decodedHits"`
 
-	Relists     map[health.RelistCause]int64 `json:"relists,omitempty"`
-	Subscribers []subscriber                 `json:"subscribers"`
-	Recent      []activity                   `json:"recent"`
+	Relists     map[health.RelistCause]uint64 `json:"relists,omitempty"`
+	Subscribers []subscriber                  `json:"subscribers"`
+	Recent      []activity                    `json:"recent"`
 }
 
 type source struct {
@@ -98,13 +100,13 @@ func (w watch) Bytes() int64 { return w.PackedBytes + w.DecodedBytes }
 
 func newWatch(status *health.Watch, packedBytes int64, now time.Time) watch {
 	w := watch{
-		Resource: status.Resource, Type: status.Type, StartedBy: status.Name, State: status.State,
+		Resource: status.Resource, Type: status.Type, Name: status.Name, State: status.State,
 		Objects: status.Objects, Unreadable: unreadableNames(status), Unpacked: status.Unpacked,
-		PackedBytes: packedBytes, DecodedBytes: status.DecodedBytes, Decodes: status.Decodes, Hits: status.Hits,
+		PackedBytes: packedBytes, DecodedBytes: status.DecodedBytes, Decodes: status.Decodes, DecodedHits: status.DecodedHits,
 		Relists: status.Relists, Sources: []source{}, Subscribers: []subscriber{}, Recent: []activity{},
 	}
 	if !status.CurrentAsOf.IsZero() {
-		w.StaleSeconds = new(max(0, now.Sub(status.CurrentAsOf).Seconds()))
+		w.StalenessSeconds = new(max(0, now.Sub(status.CurrentAsOf).Seconds()))
 	}
 	if failure, ok := errors.AsType[*health.Error](status.LastError); ok && failure.Cause == health.Unreadable {
 		named := *failure
@@ -127,10 +129,8 @@ func newWatch(status *health.Watch, packedBytes int64, now time.Time) watch {
 
 // unreadableNames leaves out the errors, since a decoder's may quote a value.
 func unreadableNames(status *health.Watch) (names []string) {
-	for _, err := range status.Unreadable {
-		if failure, ok := errors.AsType[*health.Error](err); ok {
-			names = append(names, path.Join(failure.Namespace, failure.Name))
-		}
+	for _, failure := range status.Unreadable {
+		names = append(names, path.Join(failure.Namespace, failure.Name))
 	}
 	return names
 }
@@ -142,5 +142,5 @@ func largest(sizes []size, resource string, more []health.Size) []size {
 		}
 	}
 	slices.SortStableFunc(sizes, func(a, b size) int { return cmp.Compare(b.Bytes, a.Bytes) })
-	return sizes[:min(len(sizes), health.MaxLargest)]
+	return sizes[:min(len(sizes), maxLargest)]
 }

@@ -18,7 +18,7 @@ groups:
         annotations:
           summary: A watch on {{ $labels.resource }} has not synced. Its log and debug page give the cause.
       - alert: KubestowHandlerSlow
-        expr: min_over_time(kubestow_subscriber_backlog[5m]) > 100 or rate(kubestow_subscriber_coalesced_total[5m]) > 0
+        expr: min_over_time(kubestow_subscriber_backlog_changes[5m]) > 100 or rate(kubestow_subscriber_coalesced_total[5m]) > 0
         for: 5m
         labels:
           severity: warning

@@ -77,8 +77,8 @@ func TestMetricsFollowTheCache(t *testing.T) {
 
 		got := scrape(cache)
 		for name, want := range map[string]float64{
-			"objects pods": 4, "events_total pods": 10, "decodes_total pods": 1, "hits_total pods": 1, "relists_total Expired pods": 1,
-			"staleness_seconds pods": 20, "watches pods Stale": 2, "subscriber_backlog pods stuck": 1, "subscriber_coalesced_total pods stuck": 2,
+			"objects pods": 4, "events_total pods": 10, "decodes_total pods": 1, "decoded_hits_total pods": 1, "relists_total Expired pods": 1,
+			"staleness_seconds pods": 20, "watches pods Stale": 2, "subscriber_backlog_changes pods stuck": 1, "subscriber_coalesced_total pods stuck": 2,
 		} {
 			if got[name] != want {
 				t.Errorf("%s = %v, want %v", name, got[name], want)
@@ -110,7 +110,7 @@ func TestLabelsAreBoundedAndNothingIsLost(t *testing.T) {
 		series[family]++
 		sums[family] += value
 	}
-	if series["objects"] != 501 || sums["objects"] != 600 || series["subscriber_backlog"] != 21 || sums["subscriber_backlog"] != 1000 {
+	if series["objects"] != 501 || sums["objects"] != 600 || series["subscriber_backlog_changes"] != 21 || sums["subscriber_backlog_changes"] != 1000 {
 		t.Errorf("series %v\nsums %v", series, sums)
 	}
 }
@@ -119,7 +119,7 @@ func TestTheAlertsAndTheManualNameRealMetrics(t *testing.T) {
 	exported := map[string]bool{}
 	for name := range scrape(fixed{{
 		CurrentAsOf: time.Now(), Subscribers: []health.Subscriber{{}},
-		Relists: map[health.RelistCause]int64{"": 1}, Errors: map[health.Cause]int64{"": 1},
+		Relists: map[health.RelistCause]uint64{"": 1}, Errors: map[health.Cause]uint64{"": 1},
 	}}) {
 		family, _, _ := strings.Cut(name, " ")
 		exported["kubestow_"+family] = true

@@ -17,18 +17,18 @@ func newMetrics() []metric {
 		perWatch("decoded_bytes", "Estimated memory of the objects that are also held decoded.", func(w *health.Watch) int64 { return w.DecodedBytes }),
 		perWatch("unpacked_watches", "Watches that hold Go values, and so save no memory.", func(w *health.Watch) int { return oneIf(w.Unpacked != "") }),
 		perWatch("decodes_total", "Reads and notifications that had to decode.", func(w *health.Watch) uint64 { return w.Decodes }),
-		perWatch("hits_total", "Reads and notifications that found the object decoded.", func(w *health.Watch) uint64 { return w.Hits }),
+		perWatch("decoded_hits_total", "Reads and notifications that found the object decoded.", func(w *health.Watch) uint64 { return w.DecodedHits }),
 		perWatch("full_lists_total", "Reads that returned every object.", func(w *health.Watch) uint64 { return w.FullLists }),
 		perWatch("events_total", "Changes applied.", func(w *health.Watch) uint64 { return w.Events }),
-		perCause("relists_total", "Lists after the first.", func(w *health.Watch) map[health.RelistCause]int64 { return w.Relists }),
-		perCause("errors_total", "Failed requests and unreadable objects.", func(w *health.Watch) map[health.Cause]int64 { return w.Errors }),
+		perCause("relists_total", "Lists after the first.", func(w *health.Watch) map[health.RelistCause]uint64 { return w.Relists }),
+		perCause("errors_total", "Failed requests and unreadable objects.", func(w *health.Watch) map[health.Cause]uint64 { return w.Errors }),
 		newMetric("watches", "Watches in each state.", "state", func(w *health.Watch, yield func(string, float64)) {
 			for _, state := range []health.State{health.Current, health.Stale, health.Syncing, health.Failing} {
 				yield(string(state), float64(oneIf(w.State == state)))
 			}
 		}),
 		staleness(),
-		perSubscriber("subscriber_backlog", "Changes that a subscriber has yet to take.", func(s health.Subscriber) int { return s.Backlog }),
+		perSubscriber("subscriber_backlog_changes", "Changes that a subscriber has yet to take.", func(s health.Subscriber) int { return s.Backlog }),
 		perSubscriber("subscriber_backlog_bytes", "Memory that a subscriber's backlog holds.", func(s health.Subscriber) int64 { return s.BacklogBytes }),
 		perSubscriber("subscriber_coalesced_total", "Changes merged because a subscriber was too far behind.", func(s health.Subscriber) uint64 { return s.Coalesced }),
 	}
@@ -78,7 +78,7 @@ func perWatch[N number](name, help string, value func(*health.Watch) N) metric {
 	return newMetric(name, help, "", func(w *health.Watch, yield func(string, float64)) { yield("", float64(value(w))) })
 }
 
-func perCause[C ~string](name, help string, counts func(*health.Watch) map[C]int64) metric {
+func perCause[C ~string](name, help string, counts func(*health.Watch) map[C]uint64) metric {
 	return newMetric(name, help, "cause", func(w *health.Watch, yield func(string, float64)) {
 		for cause, count := range counts(w) {
 			yield(string(cause), float64(count))

@@ -15,12 +15,20 @@ import (
 // selects every request, discovery included.
 type Match struct {
 	// Verb is get, list, watch, create, update, patch, delete or
-	// deletecollection. A streaming list is a watch.
+	// deletecollection. A streaming list is a watch. Any other verb panics.
 	Verb string
 	// Resource is a plural, with or without its group: "pods", "deployments.apps".
 	Resource string
 	// Namespace selects requests addressed to it, and not those for all namespaces.
 	Namespace string
+}
+
+// check panics on a verb that no request has, with which a test would test nothing.
+func (m Match) check() {
+	verbs := []string{"", verbGet, verbList, verbWatch, verbCreate, verbUpdate, verbPatch, verbDelete, verbDeleteCollection}
+	if !slices.Contains(verbs, m.Verb) {
+		panic(fmt.Sprintf("stowtest: a Match's Verb must be one of %q, not %q", verbs, m.Verb))
+	}
 }
 
 func (m Match) matches(r Request) bool {
@@ -34,6 +42,7 @@ func (m Match) matches(r Request) bool {
 // response, such as [Status], only the first injected applies to a request, so
 // several with [Fault.Times] make a sequence.
 func (s *Server) Inject(m Match, f Fault) (heal func()) {
+	m.check()
 	in := &injection{Fault: f, match: m, healed: make(chan struct{})}
 	s.mu.Lock()
 	defer s.mu.Unlock()

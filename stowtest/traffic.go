@@ -24,6 +24,7 @@ type Request struct {
 
 // Requests returns those of the last 10,000 requests that match, oldest first.
 func (s *Server) Requests(m Match) []Request {
+	m.check()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var matching []Request

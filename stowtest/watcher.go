@@ -98,6 +98,7 @@ func (w *watcher) pop() (e event, due time.Time, ok bool) {
 // CloseWatches cleanly ends the open watches that match, as a timeout does,
 // and drops what they had not yet sent. [Truncate] ends them in mid-frame.
 func (s *Server) CloseWatches(m Match) {
+	m.check()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, w := range s.watches {

@@ -156,7 +156,7 @@ func listed[T any, List runtime.Object](list func(context.Context, metav1.ListOp
 
 // compare mirrors a subject in each form and with each kind of list, as a user who
 // may only list and watch it. Then it checks them all, before and after a change.
-func compare[T any, P kubestow.Object[T]](t *testing.T, s subject, typed lister[T]) {
+func compare[T any, P kubestow.ObjectPointer[T]](t *testing.T, s subject, typed lister[T]) {
 	user := "reader-of-" + s.resource.GroupResource().String() + s.namespace
 	succeed(t)(s.plane.Grant(t.Context(), user, s.namespace, s.resource.GroupResource(), "list", "watch"))
 	whole := dynamic.NewForConfigOrDie(s.plane.Config()).Resource(s.resource)
@@ -181,7 +181,7 @@ func compare[T any, P kubestow.Object[T]](t *testing.T, s subject, typed lister[
 	}
 }
 
-func mirrorEachWay[T any, P kubestow.Object[T]](t *testing.T, s subject, user string, list lister[T]) (compare func()) {
+func mirrorEachWay[T any, P kubestow.ObjectPointer[T]](t *testing.T, s subject, user string, list lister[T]) (compare func()) {
 	byLabel, err := labels.Parse(s.selectors.LabelSelector)
 	check(t, err)
 	_, metadataOnly := any(new(T)).(*metav1.PartialObjectMetadata)

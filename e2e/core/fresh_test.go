@@ -53,7 +53,7 @@ type reader[T any] struct {
 	staleReads         int
 }
 
-func newReader[T any, P kubestow.Object[T]](t *testing.T, tracked, untracked *kubestow.Cache, list lister[T]) *reader[T] {
+func newReader[T any, P kubestow.ObjectPointer[T]](t *testing.T, tracked, untracked *kubestow.Cache, list lister[T]) *reader[T] {
 	const selector = "fresh=yes"
 	parsed, err := labels.Parse(selector)
 	check(t, err)

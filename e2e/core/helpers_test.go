@@ -101,7 +101,7 @@ func newCache(t *testing.T, config *rest.Config, options ...kubestow.Option) *ku
 	return cache
 }
 
-func watch[T any, P kubestow.Object[T]](t *testing.T, cache *kubestow.Cache, options ...kubestow.WatchOption) *kubestow.Mirror[T] {
+func watch[T any, P kubestow.ObjectPointer[T]](t *testing.T, cache *kubestow.Cache, options ...kubestow.WatchOption) *kubestow.Mirror[T] {
 	t.Helper()
 	mirror, err := kubestow.Watch[T, P](t.Context(), cache, options...)
 	check(t, err)

@@ -109,7 +109,7 @@ func TestWebhookStandsInForTheBuiltInPlugin(t *testing.T) {
 		createNamespace("shop")
 		must(t, namespaces.Delete(ctx, "shop", metav1.DeleteOptions{DryRun: dryRun}))
 		must(t, createIn("shop"))
-		if got := plugin.Marks(); got != 0 {
+		if got := plugin.MarkCount(); got != 0 {
 			t.Errorf("%d marks", got)
 		}
 	})
@@ -138,11 +138,11 @@ func TestWebhookStandsInForTheBuiltInPlugin(t *testing.T) {
 			}
 		}
 		expectRefusals()
-		if got := plugin.Marks(); got != len(names) {
+		if got := plugin.MarkCount(); got != len(names) {
 			t.Errorf("%d marks, want %d", got, len(names))
 		}
 		must(t, link.Release())
-		eventually(t, "the marks are gone", func() bool { return plugin.Marks() == 0 })
+		eventually(t, "the marks are gone", func() bool { return plugin.MarkCount() == 0 })
 		expectRefusals()
 	})
 

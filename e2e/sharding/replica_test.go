@@ -100,7 +100,7 @@ func runReplica(kubeconfig string) error {
 
 // control keeps each object under reconcile nearly all the time, so that two owners
 // could hardly miss each other.
-func control[T any, P kubestow.Object[T]](ctx context.Context, shards *sharding.Coordinator, cache *kubestow.Cache, out *reporter) (enqueueGained func(), err error) {
+func control[T any, P kubestow.ObjectPointer[T]](ctx context.Context, shards *sharding.Coordinator, cache *kubestow.Cache, out *reporter) (enqueueGained func(), err error) {
 	selector, err := labels.Parse(roundLabel)
 	if err != nil {
 		return nil, err

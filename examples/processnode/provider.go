@@ -96,8 +96,8 @@ func (p *provider) find(id podsync.PodID) *pod {
 
 func (p *provider) NotifyPods(_ context.Context, changed func(types.UID)) { p.changed = changed }
 
-func (p *provider) PodAddresses(context.Context, podsync.PodID) ([]corev1.HostIP, []corev1.PodIP, error) {
-	return []corev1.HostIP{{IP: loopback}}, []corev1.PodIP{{IP: loopback}}, nil
+func (p *provider) PodAddresses(context.Context, podsync.PodID) (podsync.Addresses, error) {
+	return podsync.Addresses{Host: []corev1.HostIP{{IP: loopback}}, Pod: []corev1.PodIP{{IP: loopback}}}, nil
 }
 
 func (p *provider) CreatePod(_ context.Context, spec *corev1.Pod) error {

@@ -22,8 +22,8 @@ type stats struct {
 	events, fullLists atomic.Uint64
 
 	mu              sync.Mutex
-	relists         map[health.RelistCause]int64
-	errors          map[health.Cause]int64
+	relists         map[health.RelistCause]uint64
+	errors          map[health.Cause]uint64
 	unpacked        string
 	unreadableSince time.Time
 	unreadableLogs  int
@@ -31,11 +31,11 @@ type stats struct {
 	steps           [activitySteps]step // A ring.
 }
 
-func count[K comparable](s *stats, counts *map[K]int64, key K) {
+func count[K comparable](s *stats, counts *map[K]uint64, key K) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if *counts == nil {
-		*counts = map[K]int64{}
+		*counts = map[K]uint64{}
 	}
 	(*counts)[key]++
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/kubestow/kubestow/internal/table"
 )
 
+// Bounds on the lists in a status.
+const maxUnreadable, maxLargest = 20, 10
+
 // Version returns the resource version that every source has reached, or "" while
 // one has not listed.
 func (t *Table) Version() string {
@@ -34,7 +37,7 @@ func (t *Table) Status() health.Watch {
 	watch := health.Watch{
 		Name: t.spec.Name, Resource: state.Resource(), Objects: state.Rows.Len(),
 		UnreadableCount: state.Rows.UnreadableCount(),
-		DecodedObjects:  decoded.Objects, DecodedBytes: decoded.Bytes, Decodes: decoded.Decodes, Hits: decoded.Hits,
+		DecodedObjects:  decoded.Objects, DecodedBytes: decoded.Bytes, Decodes: decoded.Decodes, DecodedHits: decoded.Hits,
 		FullLists: t.stats.fullLists.Load(), Events: t.stats.events.Load(), Subscribers: t.feed.Status(),
 		Measure: func() health.Memory { return measure(t.Current().Rows) },
 	}
@@ -42,7 +45,7 @@ func (t *Table) Status() health.Watch {
 		watch.Type = reflect.TypeOf(t.spec.Example).Elem().String()
 	}
 	for u := range state.Rows.AllUnreadable() {
-		if watch.Unreadable = append(watch.Unreadable, u.Err); len(watch.Unreadable) == health.MaxUnreadable {
+		if watch.Unreadable = append(watch.Unreadable, u.Err); len(watch.Unreadable) == maxUnreadable {
 			break
 		}
 	}
@@ -113,8 +116,8 @@ func keepLargest(largest []health.Size, size health.Size) []health.Size {
 	at, _ := slices.BinarySearchFunc(largest, size, func(a, b health.Size) int {
 		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Name, b.Name))
 	})
-	if at == health.MaxLargest {
+	if at == maxLargest {
 		return largest
 	}
-	return slices.Insert(largest[:min(len(largest), health.MaxLargest-1)], at, size)
+	return slices.Insert(largest[:min(len(largest), maxLargest-1)], at, size)
 }

@@ -27,7 +27,7 @@ const (
 )
 
 // A run is one cache on one cluster.
-type run[T any, P kubestow.Object[T]] struct {
+type run[T any, P kubestow.ObjectPointer[T]] struct {
 	*cluster
 	cache     *kubestow.Cache
 	mirror    *kubestow.Mirror[T]

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/internal/scan"
 )
 
@@ -11,13 +12,13 @@ import (
 // good state, if it had one, stays in the table under the same key.
 type Unreadable struct {
 	Key   string
-	Err   error
+	Err   *health.Error
 	group *Group
 	uid   string
 }
 
 // Unreadable returns the mark for an object.
-func (b *Builder) Unreadable(h *scan.Header, err error) *Unreadable {
+func (b *Builder) Unreadable(h *scan.Header, err *health.Error) *Unreadable {
 	return &Unreadable{Key: strings.Clone(b.Key(h)), Err: err, group: b.groupOf(h, nil), uid: string(h.UID)}
 }
 

@@ -43,7 +43,7 @@ func nativeUnstructured(ctx context.Context, setup scenario.Setup) (*scenario.Ca
 }
 
 func watch[T any, P interface {
-	kubestow.Object[T]
+	kubestow.ObjectPointer[T]
 	metav1.Object
 }](ctx context.Context, setup scenario.Setup) (*scenario.Cache, error) {
 	options := optionsFor(setup.ListMode)
