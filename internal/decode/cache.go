@@ -33,13 +33,13 @@ type Cache struct {
 	started time.Time
 
 	decodes, hits atomic.Uint64
+	fieldSets     fieldSets
 
 	mu         sync.RWMutex
 	hot        map[string]hotEntry
 	window     []*table.Entry // Oldest first.
 	windowSize int
 	hotSize    int64
-	fieldSets  fieldSets
 	sweeper    *time.Timer // Set while anything is held.
 	closed     bool
 }
@@ -139,13 +139,8 @@ func (c *Cache) Peek(e *table.Entry) any {
 // ReadCopy returns a copy of an entry's object, which must be of the Codec's type.
 // The copy is made in target, an empty object, unless that is nil.
 func (c *Cache) ReadCopy(e *table.Entry, target runtime.Object) runtime.Object {
-	var shared any
-	if held := touch(e); held != nil {
-		c.hits.Add(1)
-		shared = held.Value
-	} else if streak := warm(e, time.Since(c.started)); streak > 1 {
-		shared = c.decodeShared(e, streak == hotStreak)
-	} else {
+	shared := c.worthCopying(e)
+	if shared == nil {
 		if target == nil {
 			target = c.codec.New()
 		}
@@ -159,15 +154,31 @@ func (c *Cache) ReadCopy(e *table.Entry, target runtime.Object) runtime.Object {
 	return target
 }
 
+// worthCopying returns the shared object to copy from, or nil where a decode is better.
+func (c *Cache) worthCopying(e *table.Entry) any {
+	if e.IsPacked() && c.codec.IsQuick() {
+		return nil
+	}
+	if held := touch(e); held != nil {
+		c.hits.Add(1)
+		return held.Value
+	}
+	if streak := warm(e, time.Since(c.started)); streak > 1 {
+		return c.decodeShared(e, streak == hotStreak)
+	}
+	return nil
+}
+
 // DecodeInto fills target, an empty object, from a packed entry. It counts as no read.
-func (c *Cache) DecodeInto(e *table.Entry, target runtime.Object) (size int) {
+func (c *Cache) DecodeInto(e *table.Entry, target runtime.Object) {
 	c.decodes.Add(1)
-	return c.codec.Decode(target, e.Blob())
+	c.codec.Decode(target, e.Blob())
 }
 
 func (c *Cache) decodeShared(e *table.Entry, hot bool) any {
 	object := c.codec.New()
-	size := c.DecodeInto(e, object)
+	c.decodes.Add(1)
+	size := c.codec.decodeBlob(object, e.Blob(), &c.fieldSets)
 	if size == 0 {
 		size = SizeOf(object)
 	}
@@ -187,15 +198,13 @@ func (c *Cache) keepHot(e *table.Entry, decoded *table.Decoded, object runtime.O
 	if c.hot[e.Key()].Entry != nil || !c.budget.take(decoded.Size) {
 		return false
 	}
-	saved := c.fieldSets.share(object)
-	c.budget.give(saved)
-	decoded.Size -= saved
 	decoded.Reads.Store(hotReads) // Its first period may be nearly over.
 	if c.hot == nil {
 		c.hot = map[string]hotEntry{}
 	}
 	c.hot[e.Key()] = hotEntry{e, object, &decoded.Reads}
 	c.hotSize += int64(decoded.Size)
+	c.fieldSets.allow(int(c.hotSize / 4)) // Hot objects hold most of those bytes anyway.
 	c.hold(e, decoded)
 	return true
 }
@@ -267,7 +276,8 @@ func (c *Cache) sweep() {
 
 func (c *Cache) keepOnly(keep func(e *table.Entry, minReads uint32) bool) {
 	hot, window := c.hot, c.window
-	c.hot, c.window, c.fieldSets = nil, nil, fieldSets{} // Maps never shrink.
+	c.hot, c.window = nil, nil // Maps never shrink.
+	c.fieldSets.forget()
 	for key, e := range hot {
 		if !keep(e.Entry, hotReads) {
 			c.hotSize -= int64(c.drop(e.Entry))

@@ -1,6 +1,7 @@
 package decode_test
 
 import (
+	"encoding/json"
 	"reflect"
 	"testing"
 	"testing/synctest"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubestow/kubestow/internal/decode"
+	"github.com/kubestow/kubestow/internal/pack"
 	"github.com/kubestow/kubestow/internal/scan"
 	"github.com/kubestow/kubestow/internal/table"
 )
@@ -105,6 +107,56 @@ func TestACopyOfAHotObjectIsTheCallersOwn(t *testing.T) {
 			if cache.DecodeInto(e, want); !reflect.DeepEqual(cache.Read(e), want) {
 				t.Fatalf("%s was changed through a copy", e.Key())
 			}
+		}
+	})
+}
+
+func TestCopiesComeFromAHotObjectOnlyWhereDecodingIsSlow(t *testing.T) {
+	withCache(t, nil, func(t *testing.T, cache *decode.Cache, entries []*table.Entry) {
+		readCopy := func(e *table.Entry) any { return cache.ReadCopy(e, nil) }
+		if passes(5, time.Second, entries, readCopy); cache.Stats().Objects != 0 {
+			t.Errorf("copies from protobuf keep %d objects decoded", cache.Stats().Objects)
+		}
+		for i, e := range entries {
+			var header scan.Header
+			raw, err := json.Marshal(readCopy(e))
+			if err != nil || header.Read(raw) != nil {
+				t.Fatal("a pod does not encode", err)
+			}
+			entries[i] = new(table.Builder).Packed(&header, pack.Plain(raw), nil)
+		}
+		if passes(5, time.Second, entries, readCopy); cache.Stats().Objects != podCount {
+			t.Errorf("copies from JSON keep %d objects decoded", cache.Stats().Objects)
+		}
+		scribble(reflect.ValueOf(readCopy(entries[0])))
+		if cache.Read(entries[0]).(*corev1.Pod).Name == "" {
+			t.Error("a hot object was changed through a copy")
+		}
+	})
+}
+
+func TestAChangeToSharedManagedFieldsReachesNoLaterDecode(t *testing.T) {
+	withCache(t, nil, func(t *testing.T, cache *decode.Cache, entries []*table.Entry) {
+		for _, e := range entries {
+			want := new(corev1.Pod)
+			cache.DecodeInto(e, want)
+			got := cache.Peek(e)
+			if !reflect.DeepEqual(got, want) {
+				t.Fatalf("%s shows a change to an earlier object", e.Key())
+			}
+			scribble(reflect.ValueOf(got))
+		}
+	})
+}
+
+func TestSiblingsShareTheirManagedFields(t *testing.T) {
+	withCache(t, nil, func(t *testing.T, cache *decode.Cache, entries []*table.Entry) {
+		firstBytes := map[*byte]bool{}
+		for _, e := range entries {
+			firstBytes[&cache.Peek(e).(*corev1.Pod).ManagedFields[0].FieldsV1.GetRawBytes()[0]] = true
+		}
+		if len(firstBytes) > podCount/2 {
+			t.Errorf("%d pods have %d copies of their controllers' fields", podCount, len(firstBytes))
 		}
 	})
 }

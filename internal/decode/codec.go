@@ -28,6 +28,7 @@ type Codec struct {
 	goType  reflect.Type // The struct, not the pointer to it.
 	plan    *plan        // Nil if the type has no protobuf encoding.
 	stamp   atomic.Pointer[schema.GroupVersionKind]
+	sawJSON atomic.Bool // A server sends a custom resource as JSON, whatever its Go type can read.
 	scratch sync.Pool
 	// deepCopyInto is the generated method, which saves a copy, if the type has it.
 	deepCopyInto reflect.Value
@@ -75,6 +76,11 @@ func (c *Codec) LearnKind(gvk schema.GroupVersionKind) {
 // New returns an empty object.
 func (c *Codec) New() runtime.Object {
 	return reflect.New(c.goType).Interface().(runtime.Object) // It is the example's type.
+}
+
+// IsQuick reports whether a decode costs no more than a deep copy.
+func (c *Codec) IsQuick() bool {
+	return c.plan != nil && c.plan.shape == structShape && !c.sawJSON.Load()
 }
 
 // copyInto sets target to a deep copy of source. Both are of the Codec's type.
@@ -130,7 +136,7 @@ func (c *Codec) CheckSaved(payload []byte) (body []byte, err error) {
 // DecodeRaw returns an object that shares no memory with anything.
 func (c *Codec) DecodeRaw(raw []byte) (runtime.Object, error) {
 	object := c.New()
-	_, err := c.decode(object, raw, nil)
+	_, err := c.decode(object, raw, nil, nil)
 	return object, err
 }
 
@@ -138,9 +144,14 @@ func (c *Codec) DecodeRaw(raw []byte) (runtime.Object, error) {
 // object may share strings with others, and nothing else. Its estimated size is
 // returned where that comes free, and otherwise zero.
 func (c *Codec) Decode(object runtime.Object, blob pack.Blob) (size int) {
+	return c.decodeBlob(object, blob, nil)
+}
+
+// decodeBlob is Decode for an object that also shares the managedFields in sets, if any.
+func (c *Codec) decodeBlob(object runtime.Object, blob pack.Blob, sets *fieldSets) (size int) {
 	scratch := c.takeScratch()
 	defer c.returnScratch(scratch)
-	size, err := c.decode(object, scratch.Expand(blob), scratch)
+	size, err := c.decode(object, scratch.Expand(blob), scratch, sets)
 	if err != nil {
 		// Only a decoder that gives two answers for the same bytes gets here.
 		panic(fmt.Sprintf("kubestow: a %s that decoded once no longer does: %v", c.goType, err))
@@ -148,15 +159,18 @@ func (c *Codec) Decode(object runtime.Object, blob pack.Blob) (size int) {
 	return size
 }
 
-func (c *Codec) decode(object runtime.Object, payload []byte, source *pack.Scratch) (size int, err error) {
+func (c *Codec) decode(object runtime.Object, payload []byte, source *pack.Scratch, sets *fieldSets) (size int, err error) {
 	fixups, body := cutFixups(payload)
 	switch {
 	case scan.IsJSON(body):
+		if !c.sawJSON.Load() {
+			c.sawJSON.Store(true)
+		}
 		err = withoutValues(c.decodeJSON(object, body))
 	case c.plan == nil:
 		err = errors.New("the server sent protobuf, which this Go type cannot decode")
 	default:
-		d := newProtoDecoder(payload, source)
+		d := newProtoDecoder(payload, source, sets)
 		err = d.message(c.plan, reflect.ValueOf(object).UnsafePointer(), payload, len(payload)-len(body))
 		size = d.size + sizeOfType(c.goType)
 	}

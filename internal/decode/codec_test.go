@@ -262,7 +262,9 @@ func packedPods(t testing.TB, count int) (raws [][]byte, blobs []pack.Blob) {
 func BenchmarkPod(b *testing.B) {
 	raws, blobs := packedPods(b, 2000)
 	codec := newCodec(&corev1.Pod{})
+	pods := slices.Collect(workload.Pods(1, len(raws)))
 	for name, run := range map[string]func(int){
+		"deep copy": func(i int) { pods[i].DeepCopyInto(new(corev1.Pod)) },
 		"generated": func(i int) { _ = new(corev1.Pod).Unmarshal(raws[i]) },
 		"decode":    func(i int) { codec.Decode(new(corev1.Pod), blobs[i]) },
 		"check":     func(i int) { _ = codec.Check(raws[i]) },

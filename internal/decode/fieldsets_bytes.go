@@ -4,42 +4,51 @@ package decode
 
 import (
 	"bytes"
-	"hash/maphash"
 	"slices"
+	"sync"
 
+	"github.com/cespare/xxhash/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// fieldSets lets hot objects share equal managedFields bytes, which are a third
-// of a pod. It holds at most those of the objects that got hot since the last sweep.
+// fieldSets lets shared objects share equal managedFields bytes, which are a quarter
+// of a decoded pod. It forgets them all when they pass minFieldSets plus its allowance.
+//
+// The bytes are copies, and never a table's own, since a program can change them.
 type fieldSets struct {
-	seed   maphash.Seed
-	byHash map[uint64][]byte
+	mu              sync.Mutex
+	byHash          map[uint64][]byte
+	size, allowance int
 }
 
-// share rewrites an object that nobody has seen yet, and returns the bytes saved.
+const minFieldSets = 64 << 10
+
+// fill sets target to raw, and returns the bytes that this allocated.
 //
 //nolint:staticcheck // The accessors for Raw copy it.
-func (s *fieldSets) share(object runtime.Object) (saved int) {
-	accessor, ok := object.(metav1.Object)
-	if _, isMap := object.(*unstructured.Unstructured); !ok || isMap {
+func (s *fieldSets) fill(target *metav1.FieldsV1, raw []byte) (allocated int) {
+	hash := xxhash.Sum64(raw)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if target.Raw = s.byHash[hash]; bytes.Equal(target.Raw, raw) {
 		return 0
 	}
-	if s.byHash == nil {
-		s.seed, s.byHash = maphash.MakeSeed(), map[uint64][]byte{}
+	if s.size += len(raw); s.size > minFieldSets+s.allowance || s.byHash == nil {
+		s.byHash, s.size = map[uint64][]byte{}, len(raw)
 	}
-	for _, entry := range accessor.GetManagedFields() {
-		if set := entry.FieldsV1; set != nil && len(set.Raw) > 0 {
-			hash := maphash.Bytes(s.seed, set.Raw)
-			if known := s.byHash[hash]; bytes.Equal(known, set.Raw) {
-				set.Raw, saved = known, saved+len(known)
-			} else {
-				set.Raw = slices.Clip(set.Raw)
-				s.byHash[hash] = set.Raw
-			}
-		}
-	}
-	return saved
+	target.Raw = slices.Clip(bytes.Clone(raw))
+	s.byHash[hash] = target.Raw
+	return len(raw)
+}
+
+func (s *fieldSets) allow(bytes int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.allowance = bytes
+}
+
+func (s *fieldSets) forget() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.byHash, s.size, s.allowance = nil, 0, 0
 }

@@ -2,10 +2,17 @@
 
 package decode
 
-import "k8s.io/apimachinery/pkg/runtime"
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// fieldSets has nothing to do in this build, where apimachinery itself shares
-// equal managedFields.
+// fieldSets holds nothing in this build, where apimachinery itself shares equal
+// managedFields.
 type fieldSets struct{}
 
-func (*fieldSets) share(runtime.Object) (saved int) { return 0 }
+func (*fieldSets) fill(target *metav1.FieldsV1, raw []byte) (allocated int) {
+	target.SetRawBytes(raw)
+	return 0
+}
+
+func (*fieldSets) allow(int) {}
+
+func (*fieldSets) forget() {}

@@ -21,15 +21,16 @@ const largeObject, largeString = 32 << 10, 1 << 10
 //
 // Offsets count from the start of the object throughout.
 type protoDecoder struct {
-	source   *pack.Scratch // What the bytes were expanded in, if anything.
-	piece    string        // The last lasting piece of them, from the offset pieceAt.
-	pieceAt  int
-	shortest int // Strings no longer than this are copied.
-	size     int // Bytes allocated.
+	source    *pack.Scratch // What the bytes were expanded in, if anything.
+	piece     string        // The last lasting piece of them, from the offset pieceAt.
+	pieceAt   int
+	fieldSets *fieldSets // Nil for an object that is the caller's own.
+	shortest  int        // Strings no longer than this are copied.
+	size      int        // Bytes allocated.
 }
 
-func newProtoDecoder(data []byte, source *pack.Scratch) protoDecoder {
-	d := protoDecoder{source: source}
+func newProtoDecoder(data []byte, source *pack.Scratch, sets *fieldSets) protoDecoder {
+	d := protoDecoder{source: source, fieldSets: sets}
 	if source == nil {
 		d.shortest = len(data)
 	} else if len(data) > largeObject {
@@ -71,6 +72,10 @@ func (d *protoDecoder) message(p *plan, target unsafe.Pointer, data []byte, at i
 	case quantityShape:
 		return d.quantity((*resource.Quantity)(target), data, at)
 	case fieldSetShape:
+		if from, ok := soleField(data, at, firstField); ok && from < len(data) && d.fieldSets != nil {
+			d.size += d.fieldSets.fill((*metav1.FieldsV1)(target), data[from:])
+			return nil
+		}
 		d.size += len(data) - at
 		return (*metav1.FieldsV1)(target).Unmarshal(data[at:])
 	default:

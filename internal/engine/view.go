@@ -107,8 +107,8 @@ func (v View) PeekCopy(e *table.Entry) any {
 	if v.metadata != nil {
 		return v.decodeMetadata(e)
 	}
-	// Copying beats decoding only for JSON, and would pass on what the detector looks for.
-	if e.IsPacked() && (e.Decoded.Load() == nil || v.codec.Form() != wire.JSON || v.detector != nil) {
+	// A copy would pass on what the detector looks for.
+	if e.IsPacked() && (e.Decoded.Load() == nil || v.codec.IsQuick() || v.detector != nil) {
 		object := v.codec.New()
 		v.objects.DecodeInto(e, object)
 		return object

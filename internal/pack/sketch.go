@@ -1,7 +1,5 @@
 package pack
 
-import "math/bits"
-
 const (
 	sketchBuckets = 64
 	// Only this much of an object is sketched.
@@ -30,11 +28,11 @@ func newSketch(raw []byte) sketch {
 
 // likeness returns the number of equal buckets.
 func (s *sketch) likeness(other *sketch) int {
-	const low, high = 0x7f7f7f7f7f7f7f7f, 0x8080808080808080
-	unequal := 0
+	const ones, low, high = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f, 0x8080808080808080
+	var unequal uint64 // A count in each byte.
 	for i := range s {
 		diff := s[i] ^ other[i]
-		unequal += bits.OnesCount64((diff&low + low | diff) & high)
+		unequal += (diff&low + low | diff) & high >> 7
 	}
-	return sketchBuckets - unequal
+	return sketchBuckets - int(unequal*ones>>56)
 }
