@@ -36,8 +36,10 @@ func TestEachSnippetInTheDocsStandsInCodeThatCompiles(t *testing.T) {
 	snippet := regexp.MustCompile("(?s)```go\n(.*?)```")
 	for name, page := range files(t, ".md") {
 		for _, match := range snippet.FindAllStringSubmatch(page, -1) {
-			if !strings.Contains(code.String(), squeeze(match[1])) {
-				t.Errorf("%s has a snippet that stands in no Go file:\n%s", name, match[1])
+			for part := range strings.SplitSeq(match[1], "// ...") {
+				if !strings.Contains(code.String(), squeeze(part)) {
+					t.Errorf("%s has a snippet that stands in no Go file:\n%s", name, part)
+				}
 			}
 		}
 	}

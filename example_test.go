@@ -103,10 +103,13 @@ func ExampleMirror_Changes() {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	for change := range pods.Changes(ctx, kubestow.AfterInitial(cancel)) {
+	for change := range pods.Changes(ctx) {
 		fmt.Println(change.Type, change.Latest().Key()) // No decode.
 		if change.Type == kubestow.Updated {
 			fmt.Println(change.Old.Object().Status.Phase, change.New.Object().Status.Phase)
+		}
+		if change.Latest().Key().Name == "web-1" {
+			cancel()
 		}
 	}
 	// Output:

@@ -1,19 +1,41 @@
 package health_test
 
 import (
-	"errors"
+	"context"
 	"fmt"
+	"log"
+	"net/http"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubestow/kubestow"
 	"github.com/kubestow/kubestow/health"
+	"github.com/kubestow/kubestow/stowtest"
 )
 
-func ExampleCauseOf() {
-	// As a read returns it, here with hostile text from the server.
-	var err error = &health.Error{
-		Cause: health.Forbidden, Verb: "list", Resource: "pods", Namespace: "shop", Err: errors.New("no\n\x1b[2J"),
+func Example() {
+	server := stowtest.NewServer()
+	defer server.Close()
+	server.Inject(stowtest.Match{Resource: "secrets"}, stowtest.Status(http.StatusForbidden))
+	cache, err := kubestow.New(server.Config())
+	if err != nil {
+		log.Panic(err)
 	}
-	if health.CauseOf(fmt.Errorf("reconciling: %w", err)) == health.Forbidden {
-		fmt.Println(err)
+	defer cache.Close()
+	ready := health.Ready(cache, 5*time.Minute) // An http.Handler, for /readyz.
+
+	ctx := context.Background()
+	secrets, err := kubestow.Watch[corev1.Secret](ctx, cache, kubestow.InBackground())
+	if err != nil {
+		log.Panic(err)
 	}
-	// Output: cannot list pods in namespace "shop": forbidden (grant this client list and watch on pods): no\n\x1b[2J
+	_, err = secrets.Snapshot(ctx)
+	fmt.Println("cause:", health.CauseOf(err))
+	fmt.Println("state:", secrets.Status().State)
+	fmt.Println("ready:", ready.Run(nil) == nil)
+	// Output:
+	// cause: Forbidden
+	// state: Failing
+	// ready: false
 }

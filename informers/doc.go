@@ -16,5 +16,7 @@
 // An option that cannot be honoured is an error. The constructors that have
 // client-go's signatures cannot return one, so they panic with it.
 //
-// docs/migrating-client-go.md lists every difference from client-go.
+// The [migration guide] lists every difference from client-go.
+//
+// [migration guide]: https://github.com/kubestow/kubestow/blob/main/docs/migrating-client-go.md
 package informers

@@ -185,3 +185,18 @@ func TestAnAddresserSuppliesTheAddressVariables(t *testing.T) {
 		w.expectEnv("1", "hostIP=127.0.0.2 podIP=127.0.0.3 podIPs=127.0.0.3,::1")
 	})
 }
+
+func TestASecretThatCouldNotBeReadAtTheStartIsHiddenOnceItCan(t *testing.T) {
+	run(t, func(w *world) {
+		w.put(secret("swordfish"), podWithSecret("web", "1", false))
+		w.start()()
+		heal := w.server.Inject(stowtest.Match{Resource: "secrets"}, stowtest.Status(403))
+		w.start()
+		w.wait(10 * time.Second)
+		heal()
+		w.wait(time.Minute)
+		w.provider.exit("1", 1, "cannot log in with swordfish")
+		w.settle()
+		w.expectText(w.pod("web").Status.ContainerStatuses[0].State.Terminated.Message, "cannot log in with [redacted]")
+	})
+}

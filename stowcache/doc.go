@@ -4,5 +4,7 @@
 //
 // Every field of [cache.Options] keeps its meaning. Objects are held packed and
 // decoded as they are read, and a read that cannot be served returns the cause as
-// a [health.Error]. docs/migrating-controller-runtime.md lists each difference.
+// a [health.Error]. The [migration guide] lists each difference.
+//
+// [migration guide]: https://github.com/kubestow/kubestow/blob/main/docs/migrating-controller-runtime.md
 package stowcache
