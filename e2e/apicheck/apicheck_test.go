@@ -1,0 +1,123 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+const library = `package library
+
+import "example.com/library/internal/engine"
+
+const Limit = 10
+
+var Default Options
+
+type Options struct {
+	Name string
+	shared
+	private int
+}
+
+type shared struct{ Promoted int }
+
+func (o Options) String() string { return o.Name }
+
+type Reader interface{ Read(key string) error }
+
+type Sealed interface{ sealed() }
+
+type Number interface{ ~int | ~uint }
+
+type Box[T any] struct{}
+
+func (*Box[T]) Get() (value T) { return }
+
+type Engine = engine.Engine
+
+type Option func(*settings)
+
+type settings struct{ Size int }
+
+func Open(name string, more ...Options) <-chan int { return nil }
+
+func Sum[N Number](each func(n N)) {}
+`
+
+const engine = `package engine
+
+type Engine struct{}
+
+func (Engine) Start() {}
+`
+
+// listEdited lists the library after replacing old with changed in its sources.
+func listEdited(t *testing.T, old, changed string) []string {
+	t.Helper()
+	if !strings.Contains(library+engine, old) {
+		t.Fatalf("the library has no %q", old)
+	}
+	dir := t.TempDir()
+	check(t, os.MkdirAll(filepath.Join(dir, "internal", "engine"), 0o755))
+	check(t, os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module example.com/library\ngo 1.26\n"), 0o644))
+	for name, source := range map[string]string{"library.go": library, "internal/engine/engine.go": engine} {
+		check(t, os.WriteFile(filepath.Join(dir, name), []byte(strings.ReplaceAll(source, old, changed)), 0o644))
+	}
+	facts, err := listPackages(dir)
+	check(t, err)
+	return facts
+}
+
+func TestEachKindOfChangeGetsItsVerdict(t *testing.T) {
+	recorded := baseline(filepath.Join(t.TempDir(), "go.txt"))
+	check(t, recorded.record(listEdited(t, "", "")))
+	for name, test := range map[string]struct {
+		old, changed string
+		want         error
+	}{
+		"function removed":         {"func Open", "func open", errBroken},
+		"parameter changed":        {"Open(name string", "Open(name []byte", errBroken},
+		"no longer variadic":       {"...Options", "[]Options", errBroken},
+		"result changed":           {"<-chan int", "chan<- int", errBroken},
+		"constant changed":         {"= 10", "= 11", errBroken},
+		"variable changed":         {"Default Options", "Default *Options", errBroken},
+		"field removed":            {"Name", "name", errBroken},
+		"promoted field changed":   {"Promoted int", "Promoted uint", errBroken},
+		"no longer comparable":     {"private int", "private []int", errBroken},
+		"receiver made a pointer":  {"(o Options)", "(o *Options)", errBroken},
+		"generic method changed":   {"(value T)", "(value *T)", errBroken},
+		"interface gains a method": {"Read(key string) error", "Read(key string) error; Close()", errBroken},
+		"interface is sealed":      {"Read(key string) error", "Read(key string) error; seal()", errBroken},
+		"interface method changed": {"Read(key string)", "Read(key int)", errBroken},
+		"constraint narrowed":      {"~int | ~uint", "~int | uint", errBroken},
+		"type parameter narrowed":  {"[T any]", "[T comparable]", errBroken},
+		"aliased type changed":     {"Start()", "Start(int)", errBroken},
+
+		"function added":         {"const Limit", "func Close() {}\nconst Limit", errUnrecorded},
+		"field added":            {"private int", "Public int", errUnrecorded},
+		"sealed interface grows": {"sealed()", "sealed(); Close()", errUnrecorded},
+
+		"parameter renamed":       {"(n N)", "(number N)", nil},
+		"type parameter renamed":  {"[N Number](each func(n N))", "[M Number](each func(n M))", nil},
+		"private type renamed":    {"shared", "common", nil},
+		"option's target changed": {"Size int", "Size uint", nil},
+		"internal name added":     {"type Engine struct{}", "type Engine struct{}\nfunc New() {}", nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			err := recorded.check(listEdited(t, test.old, test.changed))
+			if !errors.Is(err, test.want) || errors.Is(err, errBroken) != errors.Is(test.want, errBroken) {
+				t.Errorf("want %v, got: %v", test.want, err)
+			}
+		})
+	}
+}
