@@ -6,13 +6,24 @@ FUZZTIME ?= 5s
 # so that a failed installation stops the line.
 WITH_CONTROL_PLANE := set -e; KUBEBUILDER_ASSETS=$$(hack/install-control-plane.sh); export KUBEBUILDER_ASSETS;
 
-.PHONY: help test build vet lint cross fuzz bench conformance soak tidy
+# Starts a recipe line that compiles as for a release. Any difference in these
+# flags compiles Kubernetes again, so cross, dist and test-install share them.
+# With -trimpath, Go's build cache also serves a copy of the sources elsewhere.
+AS_RELEASED := set -e; GOFLAGS="$$(go env GOFLAGS) -trimpath"; export GOFLAGS CGO_ENABLED=0;
+
+.PHONY: help test test-oldest test-install build vet lint api api-record cross dist fuzz bench conformance soak tidy
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-test: ## Run every test under -race, installing a control plane where it is missing
+test: ## Run the tests under -race, installing a control plane where it is missing
 	$(WITH_CONTROL_PLANE) for module in $(MODULES); do go -C $$module test -race -timeout 30m ./...; done
+
+test-oldest: ## Run the core's and the adapters' real-server tests on the oldest supported Kubernetes
+	set -e; assets=$$(hack/install-control-plane.sh oldest); KUBEBUILDER_ASSETS=$$assets go -C e2e test -race ./core ./informers ./stowcache $(ARGS)
+
+test-install: ## Install the command and the library as a user would, outside the checkout
+	$(AS_RELEASED) go -C e2e test -count=1 -timeout 30m ./release -install $(ARGS)
 
 build: ## Compile every package
 	set -e; for module in $(MODULES); do go -C $$module build ./...; done
@@ -23,8 +34,17 @@ vet: ## Run go vet
 lint: ## Run golangci-lint, installing it where it is missing
 	set -e; lint=$$(hack/install-golangci-lint.sh); for module in $(MODULES); do (cd $$module && "$$lint" run ./...); done
 
+api: ## Check the exported names, flags, metrics and debug page against the baseline in api/
+	go -C e2e run ./apicheck
+
+api-record: ## Record that baseline again
+	go -C e2e run ./apicheck -record
+
 cross: ## Compile the library and its commands without cgo for each of PLATFORMS
-	set -e; for platform in $(PLATFORMS); do echo $$platform; CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build ./...; done
+	$(AS_RELEASED) for platform in $(PLATFORMS); do echo $$platform; GOOS=$${platform%/*} GOARCH=$${platform#*/} go build ./...; done
+
+dist: ## Put an archive of the command for each of PLATFORMS in dist/, as VERSION or what git describes
+	$(AS_RELEASED) hack/dist.sh $(PLATFORMS)
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	hack/fuzz.sh $(FUZZTIME)
