@@ -6,8 +6,6 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/kubestow/kubestow/internal/shard"
 )
 
 // Wrap limits a reconcile function, such as a controller.Reconciler, to the keys of
@@ -33,11 +31,19 @@ func Wrap[Result any](c *Coordinator, reconcile func(context.Context, types.Name
 // Admit reports whether this replica may work on a key now. It is for work that
 // [Wrap] does not fit. If ok, do the work under the returned context, and then call done.
 //
-// That context ends with the cause [ErrHandedOver] or [ErrLeaseLost] when the shard
+// After a gain it waits, as WaitForCacheSync does at the start, until the caches have
+// listed the key's namespace. A generated lister would report it empty before that.
+//
+// The context ends with the cause [ErrHandedOver] or [ErrLeaseLost] when the shard
 // goes. A handover waits for done, but a lost Lease cannot.
 func (c *Coordinator) Admit(ctx context.Context, key types.NamespacedName) (_ context.Context, done func(), ok bool) {
 	work, ok := c.admit(ctx, key)
 	if !ok {
+		return nil, nil, false
+	}
+	c.cached.AwaitListed(work, namespaceOf(key))
+	if !work.term.isLive() {
+		work.finish()
 		return nil, nil, false
 	}
 	return work, sync.OnceFunc(work.finish), true
@@ -46,7 +52,7 @@ func (c *Coordinator) Admit(ctx context.Context, key types.NamespacedName) (_ co
 func (c *Coordinator) admit(ctx context.Context, key types.NamespacedName) (*admission, bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	t := c.terms[shardOf(c.layout, key)]
+	t := c.terms[c.layout.Of(namespaceOf(key))]
 	if t == nil || !t.open || !t.isLive() {
 		return nil, false
 	}
@@ -57,11 +63,9 @@ func (c *Coordinator) admit(ctx context.Context, key types.NamespacedName) (*adm
 	return a, true
 }
 
-// shardOf keeps an object with the rest of its namespace, and a Namespace with its
+// namespaceOf returns the name that decides a key's shard. A Namespace stays with its
 // contents, so that its reconciler can read them.
-func shardOf(layout shard.Layout, key types.NamespacedName) int {
-	return layout.Of(cmp.Or(key.Namespace, key.Name))
-}
+func namespaceOf(key types.NamespacedName) string { return cmp.Or(key.Namespace, key.Name) }
 
 // An admission is the context of one reconcile. It checks the Lease whenever it is
 // asked, so that it has ended from the first moment after a long pause.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -12,11 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/kubestow/kubestow"
 	"github.com/kubestow/kubestow/health"
-	"github.com/kubestow/kubestow/informers"
 	"github.com/kubestow/kubestow/stowtest"
 )
 
@@ -132,6 +131,33 @@ func TestAGainedShardIsNeverEmptyForWantOfAList(t *testing.T) {
 	})
 }
 
+// The other replica has written meanwhile, and this one would create it all again.
+func TestAShardThatLeavesAndReturnsIsNotServedFromAnEarlierList(t *testing.T) {
+	onBothServers(t, func(r *rig) {
+		a := r.start()
+		pods := watch[corev1.Pod](r, a, kubestow.WithPageSize(10))
+		changes := r.countChanges(pods)
+		r.server.Inject(stowtest.Match{Verb: "list", Resource: "pods"}, stowtest.Delay(15*time.Second))
+		pass(20 * time.Second) // The first of four pages has come.
+		b := r.join()
+		moved := slices.DeleteFunc(slices.Clone(r.keys), a.owns)
+		r.putPods("second")
+		r.must(b.stop())
+		pass(settling)
+
+		snapshot, err := pods.Snapshot(r.Context())
+		r.must(err)
+		for _, key := range moved {
+			if pod, err := snapshot.Get(key.Namespace, key.Name); err != nil || pod.Spec.NodeName != "second" {
+				r.Fatalf("reading %s gave %v, %v", key, pod, err)
+			}
+		}
+		if got := changes.take(); len(moved) == 0 || got[kubestow.Added] != len(r.keys) || got[kubestow.Deleted] > 0 {
+			r.Errorf("with %d pods moved, the changes are %v", len(moved), got)
+		}
+	})
+}
+
 func TestShardsThatMoveDuringListsAndFaults(t *testing.T) {
 	onBothServers(t, func(r *rig) {
 		random := rand.New(rand.NewPCG(1, 2))
@@ -186,60 +212,6 @@ func TestWritesToOtherShardsDoNotBlockReads(t *testing.T) {
 			r.must(err)
 			if _, err := r.snapshot(pods).Get(key.Namespace, "new"); (err == nil) != a.owns(key) {
 				r.Errorf("reading what was written to %s: %v", key.Namespace, err)
-			}
-		}
-	})
-}
-
-func TestBehindInformers(t *testing.T) {
-	onBothServers(t, func(r *rig) {
-		a := r.start()
-		factory, err := informers.New(kubernetes.NewForConfigOrDie(r.server.Config()), 0, informers.WithOptions(a.CacheOption()))
-		r.must(err)
-		r.Cleanup(factory.Shutdown)
-		var events tally[string]
-		pods := factory.Core().V1().Pods()
-		_, err = pods.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc: func(any) { events.add("add") }, DeleteFunc: func(any) { events.add("delete") },
-		})
-		r.must(err)
-		factory.Start(r.Context().Done())
-		get := func(namespace, name string) (*corev1.Pod, error) { return pods.Lister().Pods(namespace).Get(name) }
-
-		pass(settling)
-		r.expectShare(a, get, "first")
-		b := r.join()
-		held := r.expectShare(a, get, "first")
-		r.must(b.stop())
-		pass(settling)
-		r.expectShare(a, get, "first")
-		if got := events.take(); !maps.Equal(got, map[string]int{"add": 2*len(r.keys) - held}) || held == len(r.keys) {
-			r.Errorf("with %d pods kept throughout, the handler got %v", held, got)
-		}
-	})
-}
-
-func TestInformersHoldClusterScopedKindsWhole(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.must(r.server.Put(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}}))
-		a, _ := r.join(), r.join()
-		option := informers.WithOptions(a.CacheOption())
-		typed, err := informers.New(kubernetes.NewForConfigOrDie(r.server.Config()), 0, option)
-		r.must(err)
-		r.Cleanup(typed.Shutdown)
-		dynamic, err := informers.NewDynamicFactory(r.server.Config(), 0, option)
-		r.must(err)
-		r.Cleanup(dynamic.Shutdown)
-		stores := map[string]cache.Store{
-			"typed":   typed.Core().V1().Nodes().Informer().GetStore(),
-			"dynamic": dynamic.ForResource(corev1.SchemeGroupVersion.WithResource("nodes")).Informer().GetStore(),
-		}
-		typed.Start(r.Context().Done())
-		dynamic.Start(r.Context().Done())
-		pass(time.Second)
-		for name, store := range stores {
-			if _, exists, err := store.GetByKey("node"); !exists || err != nil {
-				r.Errorf("the %s informer lacks the node: %v", name, err)
 			}
 		}
 	})

@@ -23,18 +23,12 @@ func EnqueueGained[T any](ctx context.Context, c *Coordinator, mirror *kubestow.
 		}
 	}()
 	c.OnGain(ctx, func(gained func(types.NamespacedName) bool) error {
-		snapshot, err := mirror.Snapshot(ctx)
-		if err != nil {
-			return err
-		}
-		// What cannot be read now sends an event once it can.
-		refs, err := snapshot.Refs(kubestow.SkipUnreadable())
-		if err != nil {
-			return err
-		}
-		for ref := range refs {
-			if gained(ref.Key()) {
-				enqueue(ref.Key())
+		// Unlike a list, the initial adds have the last good state of an unreadable object.
+		replay, stop := context.WithCancel(ctx)
+		defer stop()
+		for change := range mirror.Changes(replay, kubestow.Named("gained shards"), kubestow.AfterInitial(stop)) {
+			if key := change.Latest().Key(); gained(key) {
+				enqueue(key)
 			}
 		}
 		return nil
@@ -62,7 +56,7 @@ func (c *Coordinator) OnGain(ctx context.Context, handle func(gained func(types.
 		c.mu.RUnlock()
 
 		if len(fresh) > 0 {
-			err := handle(func(key types.NamespacedName) bool { return fresh[shardOf(layout, key)] })
+			err := handle(func(key types.NamespacedName) bool { return fresh[layout.Of(namespaceOf(key))] })
 			if err != nil && ctx.Err() == nil {
 				klog.FromContext(ctx).Error(err, "Could not take up the gained shards", "sharding", c.group.Name)
 				sleep(ctx, c.group.RetryPeriod)

@@ -132,11 +132,10 @@ func (r *rig) join() *replica {
 }
 
 func (p *replica) owns(key types.NamespacedName) bool {
-	_, done, ok := p.Admit(context.Background(), key)
-	if ok {
-		done()
-	}
-	return ok
+	owned, _ := sharding.Wrap(p.Coordinator, func(context.Context, types.NamespacedName) (bool, error) {
+		return true, nil
+	})(context.Background(), key)
+	return owned
 }
 
 // expectEven checks that each shard is held once, and that the replicas hold as many.

@@ -112,6 +112,24 @@ func TestWrapPassesOnResultsOnlyWhileTheShardIsHeld(t *testing.T) {
 	})
 }
 
+// Once it is readable again, it may be unchanged, and then sends no event.
+func TestEnqueueGainedIncludesWhatHasBecomeUnreadable(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		node := &corev1.Node{ObjectMeta: metaOf(controller.Key{Name: "node"})}
+		r.must(r.server.Put(node))
+		a := r.start()
+		nodes := watch[corev1.Node](r, a)
+		r.must(r.server.PutRaw(node, func(_ string, raw []byte) []byte { return append(raw, 0x12, 0x02, 0x0a, 0x7f) }))
+		ctx, cancel := context.WithTimeout(r.Context(), settling)
+		defer cancel()
+		var enqueued []controller.Key
+		sharding.EnqueueGained(ctx, a.Coordinator, nodes, func(keys ...controller.Key) { enqueued = append(enqueued, keys...) })
+		if unreadable := nodes.Status().UnreadableCount; unreadable != 1 || len(enqueued) != 1 {
+			r.Errorf("with %d unreadable, it enqueued %v", unreadable, enqueued)
+		}
+	})
+}
+
 func TestOnGainStartsWithWhatIsHeldAndRetries(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		a, calls := r.join(), 0

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"context"
+	"maps"
 	"slices"
 	"sync"
 
@@ -26,10 +28,40 @@ type ShardSet struct {
 func (s *ShardSet) Set(share *shard.Share) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.share = share
+	s.share = share.After(s.current())
 	for t := range s.followers {
-		t.setShare(share)
+		t.setShare(s.share)
 	}
+}
+
+// current needs s.mu.
+func (s *ShardSet) current() *shard.Share {
+	if s.share == nil {
+		s.share = shard.NewShare(shard.Layout{})
+	}
+	return s.share
+}
+
+// AwaitListed returns once each table that has synced has also listed a namespace of a
+// gained shard, or ctx ends. It waits through failures.
+func (s *ShardSet) AwaitListed(ctx context.Context, namespace string) {
+	s.mu.Lock()
+	tables := slices.Collect(maps.Keys(s.followers))
+	s.mu.Unlock()
+	for _, t := range tables {
+		for state := t.Current(); state.coverage.isGaining(namespace); state = t.Current() {
+			select {
+			case <-t.Changed(state):
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
+}
+
+func (c *coverage) isGaining(namespace string) bool {
+	s := c.find(namespace)
+	return !c.closed && s != nil && s.synced && c.lacks(s, namespace)
 }
 
 func (s *ShardSet) divides(id identity) bool {
@@ -39,14 +71,11 @@ func (s *ShardSet) divides(id identity) bool {
 func (s *ShardSet) follow(t *Table) (stop func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.share == nil {
-		s.share = shard.NewShare(shard.Layout{})
-	}
 	if s.followers == nil {
 		s.followers = map[*Table]struct{}{}
 	}
 	s.followers[t] = struct{}{}
-	t.setShare(s.share)
+	t.setShare(s.current())
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -79,7 +108,8 @@ func (s *source) serves(c *coverage, namespace string) bool {
 // shareListedBy returns the shards that a list with this selector is sure to cover.
 func (s *source) shareListedBy(selector string) *shard.Share {
 	c := s.table.Current().coverage
-	if c.wanted == nil || c.wanted.Selector() == selector {
+	// Where the share has no selector, any in the request is the user's own.
+	if ours := c.wanted.Selector(); ours == "" || ours == selector {
 		return c.wanted
 	}
 	return c.find(s.part.Namespace).serving // The share has changed since the request.

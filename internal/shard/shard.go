@@ -45,11 +45,26 @@ func (l Layout) start(shard int) string {
 type Share struct {
 	layout Layout
 	shards []int // In order.
+	// step counts the Shares before this one. gained has the step at which each shard came.
+	step   uint64
+	gained map[int]uint64
 }
 
 // NewShare returns the Share of these shards, which must be in the layout.
 func NewShare(layout Layout, shards ...int) *Share {
-	return &Share{layout, slices.Compact(slices.Sorted(slices.Values(shards)))}
+	return &Share{layout: layout, shards: slices.Compact(slices.Sorted(slices.Values(shards)))}
+}
+
+// After returns s as the Share that follows previous. A shard that leaves such a run
+// of Shares and returns counts as another, since it had another owner in between.
+func (s *Share) After(previous *Share) *Share {
+	next := &Share{layout: s.layout, shards: s.shards, step: previous.step + 1, gained: map[int]uint64{}}
+	for _, shard := range s.shards {
+		if next.gained[shard] = next.step; slices.Contains(previous.shards, shard) {
+			next.gained[shard] = previous.gained[shard]
+		}
+	}
+	return next
 }
 
 // Has reports whether a namespace is in the Share. The empty one stands for all.
@@ -79,9 +94,11 @@ func (s *Share) Intersect(other *Share) *Share {
 	case other == nil || s == other:
 		return s
 	}
-	return &Share{s.layout, slices.DeleteFunc(slices.Clone(s.shards), func(shard int) bool {
-		return s.layout != other.layout || !slices.Contains(other.shards, shard)
-	})}
+	both := *s
+	both.shards = slices.DeleteFunc(slices.Clone(s.shards), func(shard int) bool {
+		return s.layout != other.layout || !slices.Contains(other.shards, shard) || s.gained[shard] != other.gained[shard]
+	})
+	return &both
 }
 
 // Selector returns a shardSelector that matches at least the Share, or "".

@@ -24,7 +24,7 @@ func Example() {
 	check(manager.Add(shardmanager.Runnable(shards)))
 	check(ctrl.NewControllerManagedBy(manager).
 		For(&corev1.Node{}).
-		WatchesRawSource(shardmanager.Gained(shards, manager.GetCache(), &corev1.NodeList{})).
+		WatchesRawSource(shardmanager.Gained(shards, manager.GetCache(), &corev1.Node{})).
 		Complete(shardmanager.Reconciler(shards, reconciler)))
 
 	check(manager.Start(ctrl.SetupSignalHandler()))

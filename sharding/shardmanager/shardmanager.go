@@ -8,10 +8,10 @@ package shardmanager
 import (
 	"context"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -36,28 +36,44 @@ func Reconciler(c *sharding.Coordinator, reconciler reconcile.Reconciler) reconc
 }
 
 // Gained requests each object of a kind whenever this replica gains its shard. A
-// controller of a kind that is cluster-scoped or held whole needs it. The reader is
-// usually the manager's cache, and list is an empty list of the kind.
+// controller of a kind that is cluster-scoped or held whole needs it. Give it the
+// manager's cache, and an empty object of the kind.
 //
 // The predicates of the controller's other watches do not apply.
-func Gained(c *sharding.Coordinator, reader client.Reader, list client.ObjectList) source.Source {
+func Gained(c *sharding.Coordinator, informers cache.Informers, kind client.Object) source.Source {
 	return source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		// The controller owns this goroutine: ctx ends when it stops.
 		go c.OnGain(ctx, func(gained func(types.NamespacedName) bool) error {
-			objects := list.DeepCopyObject().(client.ObjectList)
-			if err := reader.List(ctx, objects, client.UnsafeDisableDeepCopy); err != nil {
-				return err
-			}
-			return meta.EachListItem(objects, func(item runtime.Object) error {
-				object, err := meta.Accessor(item)
-				if err != nil {
-					return err
-				}
-				if key := (types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}); gained(key) {
+			return eachKey(ctx, informers, kind, func(key types.NamespacedName) {
+				if gained(key) {
 					queue.Add(reconcile.Request{NamespacedName: key})
 				}
-				return nil
 			})
 		})
 		return nil
 	})
+}
+
+// eachKey takes the keys from a handler's initial adds, since one unreadable object
+// would fail a List.
+func eachKey(ctx context.Context, informers cache.Informers, kind client.Object, visit func(types.NamespacedName)) error {
+	informer, err := informers.GetInformer(ctx, kind)
+	if err != nil {
+		return err
+	}
+	registration, err := informer.AddEventHandler(toolscache.ResourceEventHandlerDetailedFuncs{
+		AddFunc: func(added any, initial bool) {
+			if object, ok := added.(client.Object); ok && initial {
+				visit(client.ObjectKeyFromObject(object))
+			}
+		},
+	})
+	if err != nil {
+		return err
+	}
+	select {
+	case <-registration.HasSyncedChecker().Done():
+	case <-ctx.Done():
+	}
+	return informer.RemoveEventHandler(registration)
 }

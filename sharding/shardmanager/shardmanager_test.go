@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -25,10 +26,17 @@ import (
 	"github.com/kubestow/kubestow/stowtest"
 )
 
+func TestMain(m *testing.M) {
+	ctrl.SetLogger(logr.Discard())
+	klog.SetLoggerWithOptions(logr.Discard(), klog.ContextualLogger(true))
+	m.Run()
+}
+
 // A replica is a manager with a controller of pods and one of nodes.
 type replica struct {
 	client.Client
-	stop func()
+	cache cache.Cache
+	stop  func()
 
 	mu         sync.Mutex
 	reconciled map[client.ObjectKey]int
@@ -49,7 +57,7 @@ func start(t *testing.T, server *stowtest.Server) *replica {
 		Controller: config.Controller{SkipNameValidation: new(true)},
 	})
 	must(t, err)
-	p := &replica{Client: manager.GetClient(), reconciled: map[client.ObjectKey]int{}}
+	p := &replica{Client: manager.GetClient(), cache: manager.GetCache(), reconciled: map[client.ObjectKey]int{}}
 	reconciler := func(object client.Object) reconcile.Reconciler {
 		return shardmanager.Reconciler(shards, reconcile.Func(func(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 			if err := p.Get(ctx, request.NamespacedName, object); err != nil {
@@ -64,7 +72,7 @@ func start(t *testing.T, server *stowtest.Server) *replica {
 	must(t, manager.Add(shardmanager.Runnable(shards)))
 	must(t, ctrl.NewControllerManagedBy(manager).For(&corev1.Pod{}).Complete(reconciler(&corev1.Pod{})))
 	must(t, ctrl.NewControllerManagedBy(manager).For(&corev1.Node{}).
-		WatchesRawSource(shardmanager.Gained(shards, manager.GetCache(), &corev1.NodeList{})).Complete(reconciler(&corev1.Node{})))
+		WatchesRawSource(shardmanager.Gained(shards, manager.GetCache(), &corev1.Node{})).Complete(reconciler(&corev1.Node{})))
 
 	ctx, cancel := context.WithCancel(t.Context())
 	result := make(chan error, 1)
@@ -88,8 +96,6 @@ func (p *replica) settle() map[client.ObjectKey]int {
 }
 
 func TestTwoManagers(t *testing.T) {
-	ctrl.SetLogger(logr.Discard())
-	klog.SetLoggerWithOptions(logr.Discard(), klog.ContextualLogger(true))
 	for name, options := range map[string][]stowtest.Option{"local": nil, "server": {stowtest.WithSharding()}} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { testTwoManagers(t, stowtest.NewServer(options...)) })
@@ -135,4 +141,29 @@ func testTwoManagers(t *testing.T, server *stowtest.Server) {
 	if got := a.settle(); fmt.Sprint(got) != fmt.Sprint(moved) {
 		t.Errorf("regaining the shards reconciled %v, want %v", got, moved)
 	}
+}
+
+func TestAnUnreadableObjectHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := stowtest.NewServer()
+		t.Cleanup(server.Close)
+		bad := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "bad"}}
+		must(t, server.Put(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "good"}}))
+		must(t, server.PutRaw(bad, func(_ string, raw []byte) []byte { return append(raw, 0x12, 0x02, 0x0a, 0x7f) }))
+		a := start(t, server)
+		if got := a.settle(); len(got) != 1 || got[client.ObjectKey{Name: "good"}] != 1 {
+			t.Fatalf("beside an unreadable node it reconciled %v", got)
+		}
+		must(t, server.Put(bad))
+		if got := a.settle(); len(got) != 1 || got[client.ObjectKey{Name: "bad"}] != 1 {
+			t.Errorf("once that was mended it reconciled %v", got)
+		}
+		reporter, err := stowcache.Reporter(a.cache)
+		must(t, err)
+		for _, watch := range reporter.Status() {
+			if len(watch.Subscribers) != 1 {
+				t.Errorf("%s has the subscribers %v, want only its controller", watch.Resource, watch.Subscribers)
+			}
+		}
+	})
 }
