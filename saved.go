@@ -57,7 +57,8 @@ func Resumable() WatchOption {
 // there is no saved state, it starts with an initial add for each object.
 //
 // After a clean stop nothing is repeated, provided that the loop ended before the
-// watch did. After a crash, the changes since the last save are.
+// watch did. After a crash, the changes since the last save are. Where the server's
+// history has expired they are merged, and each object still ends on its present state.
 //
 // It fails unless the watch is [Resumable]. A second loop at the same time panics.
 func (m *Mirror[T]) Resume(ctx context.Context) (iter.Seq[Change[T]], error) {
@@ -69,7 +70,13 @@ func (m *Mirror[T]) Resume(ctx context.Context) (iter.Seq[Change[T]], error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(m.lifetime, cancel)()
-		if err := journal.Run(ctx, func(change feed.Change) bool { return yield(m.export(change)) }); err != nil {
+		deliver := func(change feed.Change) bool {
+			if change.Kind == feed.Added {
+				m.view.RecordAdd(change.New)
+			}
+			return yield(m.export(change))
+		}
+		if err := journal.Run(ctx, deliver); err != nil {
 			panic("kubestow: " + err.Error())
 		}
 	}, nil

@@ -127,6 +127,64 @@ func TestResumeGoesOnFromTheLastChangeThatWasHandled(t *testing.T) {
 	}
 }
 
+// crash returns the folder as kill -9 would leave it now.
+func crash(w *world, dir string) string {
+	w.Helper()
+	synctest.Wait()
+	left := w.TempDir()
+	w.check(os.CopyFS(left, os.DirFS(dir)))
+	return left
+}
+
+func TestAfterACrashTheDeleteOfAnUnsavedAddIsReported(t *testing.T) {
+	for expired, want := range map[bool][]string{
+		false: {"Added a/gone 1", "Added a/stays 1", "Deleted a/gone 1", "Updated a/stays 1>2"},
+		true:  {"Added a/gone 1", "Added a/stays 1", "Deleted a/gone 1 inferred", "Updated a/stays 1>2"},
+	} {
+		t.Run(fmt.Sprint("expired=", expired), func(t *testing.T) {
+			run(t, func(w *world) {
+				dir := t.TempDir()
+				w.put(pod("a/saved", "1"))
+				first := w.live(dir)
+				first.resume(w, 0)
+				w.wait(time.Minute)
+				w.put(pod("a/gone", "1"), pod("a/stays", "1"))
+				w.expect(first.resume(w, 0), "Added a/gone 1", "Added a/stays 1")
+				dir = crash(w, dir)
+				w.remove(pod("a/gone", ""))
+				w.put(pod("a/stays", "2"))
+				if expired {
+					w.server.ExpireHistory()
+				}
+
+				second := w.live(dir)
+				crashedAgain := crash(w, dir)
+				w.expect(second.resume(w, 0), want...)
+				second.cache.Close()
+				w.expect(w.live(dir).resume(w, 0))
+				w.expect(w.live(crashedAgain).resume(w, 0), "Deleted a/gone 1 inferred", "Added a/stays 2")
+			})
+		})
+	}
+}
+
+func TestAfterACrashAFullBacklogLosesNoDelete(t *testing.T) {
+	run(t, func(w *world) {
+		dir := t.TempDir()
+		w.put(pod("a/in-the-file", "1"))
+		first := w.live(dir)
+		synctest.Wait()
+		w.put(pod("a/in-the-log", "1"))
+		first.resume(w, 0)
+		dir = crash(w, dir)
+		w.remove(pod("a/in-the-file", ""), pod("a/in-the-log", ""))
+
+		cache := w.cache(kubestow.WithStateDir(dir), kubestow.WithBacklogLimit(1))
+		w.expect(life{Mirror: watch[corev1.Pod](w, cache, kubestow.Resumable())}.resume(w, 0),
+			"Added a/in-the-file 1", "Deleted a/in-the-file 1", "Added a/in-the-log 1", "Deleted a/in-the-log 1")
+	})
+}
+
 func TestSavedObjectsAreNotServedWithoutTheRightToList(t *testing.T) {
 	run(t, func(w *world) {
 		dir := t.TempDir()

@@ -25,7 +25,8 @@ type savedList struct {
 	version string
 	// later has each key that an event has touched, with nil for one that is gone.
 	later  map[string]*table.Entry
-	flawed bool // Whether an event was unreadable.
+	flawed bool           // Whether an event was unreadable.
+	added  []*table.Entry // The log of adds.
 }
 
 func (s *source) load(reader *statefile.Reader) (*savedList, error) {
@@ -57,9 +58,13 @@ func (s *source) load(reader *statefile.Reader) (*savedList, error) {
 		}
 	}
 	saved.listed = lastOfEachKey(saved.listed)
-	if s.position != nil {
-		saved.restorePosition(behind)
+	if s.position == nil {
+		return saved, nil
 	}
+	if err := saved.loadAdds(); err != nil {
+		return nil, err
+	}
+	saved.restorePosition(behind)
 	return saved, nil
 }
 
@@ -91,6 +96,7 @@ func (l *savedList) restorePosition(behind map[string]*table.Entry) {
 		if delete(p.seen, key); behind[key] != nil {
 			p.seen[key] = behind[key]
 		}
+		l.table.journal.MayHaveSeen(key)
 		p.advance(l.table, key, held)
 	}
 }
@@ -163,6 +169,7 @@ func (l *savedList) Commit(version string) int {
 
 // Expire implements mirror.Saved.
 func (l *savedList) Expire(reason error) {
+	l.repeatAdds()
 	l.saver.started(fmt.Errorf("it cannot be brought up to date by a watch: %w", reason))
 }
 

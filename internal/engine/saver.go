@@ -41,9 +41,14 @@ type saver struct {
 	source  *source
 	scope   statefile.Scope
 	refusal error // Why this source is never saved.
-	file    *statefile.File
-	written progress
 	verify  *time.Timer
+
+	writing sync.Mutex // Held by whoever uses the file, once it is loaded.
+	file    *statefile.File
+	closed  bool
+	written progress
+	behind  map[string]*table.Entry // What the Journal's reader lacked at that write.
+	logged  int                     // The bytes in the log of adds.
 
 	mu    sync.Mutex
 	state health.Saved
@@ -97,12 +102,14 @@ func (v *saver) run(ctx context.Context) {
 	if v.verify != nil {
 		v.verify.Stop()
 	}
+	v.writing.Lock()
+	defer v.writing.Unlock()
 	if errors.Is(context.Cause(ctx), errRemoved) && v.file != nil {
 		v.record(v.file.Remove())
 	} else {
-		v.save()
+		v.saveLocked()
 	}
-	if v.file != nil {
+	if v.closed, v.behind = true, nil; v.file != nil {
 		v.file.Close()
 	}
 }
@@ -171,10 +178,17 @@ func (v *saver) savePeriodically(ctx context.Context) {
 }
 
 func (v *saver) save() {
-	s := v.source
-	if synced, _ := s.mirror.Standing(); !synced || v.refusal != nil {
+	v.writing.Lock()
+	defer v.writing.Unlock()
+	v.saveLocked()
+}
+
+func (v *saver) saveLocked() {
+	if v.refusal != nil {
 		return
 	}
+	s := v.source
+	synced, _ := s.mirror.Standing()
 	var behind map[string]*table.Entry
 	s.table.mu.Lock()
 	rows, now := s.table.Current().Rows, progress{version: s.version, events: s.table.stats.events.Load()}
@@ -182,12 +196,13 @@ func (v *saver) save() {
 		behind, now.finished = s.table.journal.LastSeen()
 	}
 	s.table.mu.Unlock()
-	if now == v.written {
+	// The first list is in the Journal a moment before the mirror says so.
+	if !synced && now.version == "" || now == v.written {
 		return
 	}
 	err := v.write(now.version, rows, behind)
 	if v.record(err); err == nil {
-		v.written = now
+		v.written, v.behind, v.logged = now, behind, 0
 		v.mu.Lock()
 		v.state.At = time.Now()
 		v.mu.Unlock()

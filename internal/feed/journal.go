@@ -20,6 +20,8 @@ type Journal struct {
 	backlog  backlog
 	inFlight *Change
 	finished uint64
+	// doubtful has the keys from MayHaveSeen, until a change settles each.
+	doubtful map[string]bool
 }
 
 // NewJournal returns an empty Journal with a backlog limit in bytes.
@@ -27,11 +29,34 @@ func NewJournal(limit int64) *Journal {
 	return &Journal{wake: make(chan struct{}, 1), closed: make(chan struct{}), backlog: backlog{limit: limit}}
 }
 
+// MayHaveSeen says that the reader may have had a key's add before a crash. However
+// long the backlog grows, the add that is repeated then does not cancel a delete.
+func (j *Journal) MayHaveSeen(key string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.doubtful == nil {
+		j.doubtful = map[string]bool{}
+	}
+	j.doubtful[key] = true
+}
+
+// settle reports whether a change's key was in doubt, which it is no longer.
+func (j *Journal) settle(change *Change) bool {
+	key := change.Subject().Key()
+	was := j.doubtful[key]
+	if delete(j.doubtful, key); len(j.doubtful) == 0 {
+		j.doubtful = nil // A map never shrinks.
+	}
+	return was
+}
+
 // Push queues changes.
 func (j *Journal) Push(changes []Change) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, change := range changes {
+		// Deletes that were queued within the limit are kept too, for the doubtful among them.
+		j.backlog.keepDeletes = change.Kind == Deleted && j.settle(&change) || j.backlog.open == nil
 		j.backlog.push(change)
 	}
 	signal(j.wake)
@@ -79,6 +104,7 @@ func (j *Journal) next() *Change {
 	if j.inFlight == nil {
 		if change, ok := j.backlog.pop(); ok {
 			j.inFlight = &change
+			j.settle(&change)
 		}
 	}
 	return j.inFlight

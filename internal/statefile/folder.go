@@ -112,7 +112,7 @@ func (f *File) Read(read func(*Reader) error) error {
 	return read(reader)
 }
 
-// Write replaces the file in one step. If it fails, the old one stays.
+// Write replaces the file in one step, and drops the log of adds. If it fails, the old one stays.
 func (f *File) Write(version string, records iter.Seq[Record]) error {
 	// The lock makes one name enough, so a crash leaves no more than one of these.
 	partial := f.path() + ".partial"
@@ -129,14 +129,12 @@ func (f *File) Write(version string, records iter.Seq[Record]) error {
 	}
 	if err != nil {
 		_ = os.Remove(partial) // The first error is the one that matters.
-	}
-	return err
-}
-
-// Remove deletes the file, if it exists.
-func (f *File) Remove() error {
-	if err := os.Remove(f.path()); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return nil
+	return ignoreAbsence(os.Remove(f.addsPath()))
+}
+
+// Remove deletes the file and its log, if they exist.
+func (f *File) Remove() error {
+	return errors.Join(ignoreAbsence(os.Remove(f.path())), ignoreAbsence(os.Remove(f.addsPath())))
 }

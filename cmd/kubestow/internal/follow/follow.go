@@ -108,8 +108,7 @@ func start(ctx context.Context, objects *mirror, options *Options) (iter.Seq[cha
 	if options.StateDir == "" {
 		return objects.Changes(ctx), nil
 	}
-	// An object that was printed before any save, and deleted after a crash, would
-	// never be reported as gone.
+	// The first save shows whether the folder can be used, before anything is printed.
 	saved := savedOf(objects.Status())
 	for ; saved.At.IsZero() && saved.Err == nil && ctx.Err() == nil; saved = savedOf(objects.Status()) {
 		time.Sleep(5 * time.Millisecond)
