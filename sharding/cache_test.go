@@ -101,6 +101,29 @@ func TestTheCacheHoldsItsShare(t *testing.T) {
 	})
 }
 
+func TestAReplicaWithNoShardListsOneObject(t *testing.T) {
+	onBothServers(t, func(r *rig) {
+		a := r.start()
+		for _, option := range []kubestow.Option{kubestow.WithPageSize(10), kubestow.WithStreamingLists()} {
+			watch[corev1.Pod](r, a, option)
+		}
+		pass(time.Second)
+		for _, request := range r.server.Requests(stowtest.Match{Resource: "pods"}) {
+			if query := request.Query; query.Has("sendInitialEvents") || !query.Has("watch") && query.Get("limit") != "1" || query.Has("continue") {
+				r.Errorf("with no shard it asked for %v", query)
+			}
+		}
+
+		r.server.Inject(stowtest.Match{Verb: "list", Resource: "pods"}, stowtest.Status(403))
+		cache, err := kubestow.New(r.server.Config(), a.CacheOption())
+		r.must(err)
+		defer cache.Close()
+		if _, err := kubestow.Watch[corev1.Pod](r.Context(), cache); health.CauseOf(err) != health.Forbidden {
+			r.Errorf("without the right to list, Watch gave %v", err)
+		}
+	})
+}
+
 func TestAGainedShardIsNeverEmptyForWantOfAList(t *testing.T) {
 	onBothServers(t, func(r *rig) {
 		a, b := r.join(), r.join()

@@ -115,6 +115,9 @@ func (s *source) shareListedBy(selector string) *shard.Share {
 	return c.find(s.part.Namespace).serving // The share has changed since the request.
 }
 
+// WantsNothing implements mirror.List.
+func (l *pendingList) WantsNothing() bool { return l.share.IsEmpty() }
+
 // startServing records that a list has covered these shards, and returns those
 // of them that are still wanted.
 func (s *source) startServing(tx *txn, listed *shard.Share) *shard.Share {

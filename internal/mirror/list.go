@@ -99,6 +99,11 @@ func (m *Mirror) fetch(ctx context.Context, options metav1.ListOptions) (*fetche
 			return list, err
 		}
 	}
+	if list := m.config.Sink.BeginList(&options); list.WantsNothing() {
+		// One object proves the right to list, and gives a version to watch from.
+		page, err := m.firstPage(ctx, options, 1, list.Add)
+		return &fetched{List: list, version: page.ResourceVersion}, err
+	}
 	if m.config.Streaming && !m.cannotStream {
 		list, err := m.fetchStream(ctx, options)
 		if err == nil || ctx.Err() != nil {

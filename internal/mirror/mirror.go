@@ -36,6 +36,8 @@ type Sink interface {
 
 // A List gathers a new state for a Sink.
 type List interface {
+	// WantsNothing reports whether Add would drop every object.
+	WantsNothing() bool
 	Add(*wire.Object)
 	// Commit replaces the Sink's state at once, and returns the number of changes.
 	Commit(version string) (changes int)

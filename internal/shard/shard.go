@@ -81,6 +81,9 @@ func (s *Share) Has(namespace string) bool {
 	return found
 }
 
+// IsEmpty reports whether the Share has no namespace.
+func (s *Share) IsEmpty() bool { return s != nil && len(s.shards) == 0 }
+
 // Includes reports whether s has every shard of other.
 func (s *Share) Includes(other *Share) bool {
 	return s == nil || other != nil && len(other.Intersect(s).shards) == len(other.shards)
