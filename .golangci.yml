@@ -84,7 +84,7 @@ linters:
         workload:
           list-mode: strict
           files:
-            - "**/stowtest/workload/*.go"
+            - "**/internal/workload/*.go"
             - "!$test"
           allow:
             - $gostd

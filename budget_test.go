@@ -9,7 +9,7 @@ import (
 
 	"github.com/kubestow/kubestow/internal/decode"
 	"github.com/kubestow/kubestow/internal/pack"
-	"github.com/kubestow/kubestow/stowtest/workload"
+	"github.com/kubestow/kubestow/internal/workload"
 )
 
 // The limits here are a few percent above what the code does. They count bytes and

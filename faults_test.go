@@ -15,8 +15,8 @@ import (
 
 	"github.com/kubestow/kubestow"
 	"github.com/kubestow/kubestow/health"
+	"github.com/kubestow/kubestow/internal/workload"
 	"github.com/kubestow/kubestow/stowtest"
-	"github.com/kubestow/kubestow/stowtest/workload"
 )
 
 func TestConverges(t *testing.T) {

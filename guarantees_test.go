@@ -19,8 +19,8 @@ import (
 
 	"github.com/kubestow/kubestow"
 	"github.com/kubestow/kubestow/health"
+	"github.com/kubestow/kubestow/internal/workload"
 	"github.com/kubestow/kubestow/stowtest"
-	"github.com/kubestow/kubestow/stowtest/workload"
 )
 
 func TestExact(t *testing.T) {

@@ -12,104 +12,107 @@ import (
 	"github.com/kubestow/kubestow/internal/engine"
 )
 
-// An Option configures a whole cache: a native one, or one behind an adapter.
-type Option func(*engine.Config) error
+// An Option configures a whole cache: a native one, or one behind an adapter. The
+// zero Option changes nothing.
+type Option engine.Option
+
+func newOption(apply func(*engine.Config) error) Option { return Option(engine.NewOption(apply)) }
 
 // WithScheme sets the scheme in which [Watch] looks up Go types. The default is
 // client-go's, which has the built-in kinds.
 func WithScheme(scheme *runtime.Scheme) Option {
-	return func(c *engine.Config) error {
+	return newOption(func(c *engine.Config) error {
 		if c.Scheme = scheme; scheme == nil {
 			return errors.New("WithScheme needs a scheme")
 		}
 		return nil
-	}
+	})
 }
 
 // WithLogger sets the logger. The default is klog's. Failures are errors; a watch's
 // start, lists and stop are at verbosity 1, and resyncs at 2.
 func WithLogger(log logr.Logger) Option {
-	return func(c *engine.Config) error {
+	return newOption(func(c *engine.Config) error {
 		c.Log = &log
 		return nil
-	}
+	})
 }
 
 // WithStreamingLists fetches the initial state through the watch, where the server
 // can do that. That is slower than a paged list, and spares etcd on servers older
 // than Kubernetes 1.34, which read later pages from it.
 func WithStreamingLists() Option {
-	return func(c *engine.Config) error {
+	return newOption(func(c *engine.Config) error {
 		c.Streaming = true
 		return nil
-	}
+	})
 }
 
 // WithPageSize sets the number of objects in one page of a plain list. The default
 // is 1,000, and zero turns paging off. The client never holds a page whole.
 func WithPageSize(objects int) Option {
-	return func(c *engine.Config) error {
+	return newOption(func(c *engine.Config) error {
 		c.PageSize = int64(objects)
 		return atLeast(0, "WithPageSize", c.PageSize)
-	}
+	})
 }
 
 // WithConcurrentLists sets how many lists the cache runs at once. The default is 8.
 // One resource gets at most half of them.
 func WithConcurrentLists(lists int) Option {
-	return func(c *engine.Config) error {
+	return newOption(func(c *engine.Config) error {
 		c.ConcurrentLists = lists
 		return atLeast(1, "WithConcurrentLists", int64(lists))
-	}
+	})
 }
 
 // WithBacklogLimit sets the bytes of changes that a subscriber may fall behind by
 // before they are merged into one for each object. The default is 8 MiB.
 func WithBacklogLimit(bytes int64) Option {
-	return func(c *engine.Config) error {
+	return newOption(func(c *engine.Config) error {
 		c.BacklogLimit = bytes
 		return atLeast(1, "WithBacklogLimit", bytes)
-	}
+	})
 }
 
 // WithDecodedLimit caps the estimated bytes of the objects that the cache keeps
 // decoded because they are in constant use. Past it, reads decode each time. By
 // default the only cap is the number of objects.
 func WithDecodedLimit(bytes int64) Option {
-	return func(c *engine.Config) error {
+	return newOption(func(c *engine.Config) error {
 		c.DecodedLimit = bytes
 		return atLeast(0, "WithDecodedLimit", bytes)
-	}
+	})
 }
 
 // WithUnreadableSkipped makes every list behave as if given [SkipUnreadable]. It is
 // how a program behind an adapter makes that choice.
 func WithUnreadableSkipped() Option {
-	return func(c *engine.Config) error {
+	return newOption(func(c *engine.Config) error {
 		c.SkipUnreadable = true
 		return nil
-	}
+	})
 }
 
 // WithNamespaces limits each watch that names no namespace to those in the set, as
 // it changes. It needs rights in those namespaces only.
 func WithNamespaces(set *NamespaceSet) Option {
-	return func(c *engine.Config) error {
+	return newOption(func(c *engine.Config) error {
 		if set == nil {
 			return errors.New("WithNamespaces needs a set")
 		}
 		c.Namespaces = &set.set
 		return nil
-	}
+	})
 }
 
 // WithNamespaceSelector is [WithNamespaces] for the namespaces whose labels match.
 // It needs the right to list and watch namespaces too.
 func WithNamespaceSelector(selector labels.Selector) Option {
-	return func(c *engine.Config) error {
+	return newOption(func(c *engine.Config) error {
 		c.NamespaceSelector = selector
 		return checkSelector("WithNamespaceSelector", selector)
-	}
+	})
 }
 
 // WithMutationDetector checks that nobody changes a shared object, and calls report
@@ -119,12 +122,12 @@ func WithNamespaceSelector(selector labels.Selector) Option {
 // An object is checked when its handler returns, about once a second while it is
 // in use, and when the watch stops. That is slow, and meant for tests.
 func WithMutationDetector(report func(*health.Mutation)) Option {
-	return func(c *engine.Config) error {
+	return newOption(func(c *engine.Config) error {
 		if c.OnMutation = report; report == nil {
 			c.OnMutation = engine.PanicOnMutation
 		}
 		return nil
-	}
+	})
 }
 
 func atLeast(least int64, option string, value int64) error {

@@ -19,7 +19,7 @@ import (
 
 	"github.com/kubestow/kubestow"
 	"github.com/kubestow/kubestow/health"
-	"github.com/kubestow/kubestow/stowtest/workload"
+	"github.com/kubestow/kubestow/internal/workload"
 )
 
 func TestOneNameInTwoNamespacesStaysApart(t *testing.T) {

@@ -20,30 +20,30 @@ import (
 // trouble with it is logged and shown in status, and never stops the cache.
 func WithStateDir(path string) Option {
 	folder := statefile.NewFolder(path)
-	return func(c *engine.Config) error {
+	return newOption(func(c *engine.Config) error {
 		if c.Saving.Folder = folder; path == "" {
 			return errors.New("WithStateDir needs a path")
 		}
 		return nil
-	}
+	})
 }
 
 // WithSavePeriod sets how often [WithStateDir] saves what has changed.
 func WithSavePeriod(period time.Duration) Option {
-	return func(c *engine.Config) error {
+	return newOption(func(c *engine.Config) error {
 		if c.Saving.Period = period; period <= 0 {
 			return errors.New("WithSavePeriod needs a positive period")
 		}
 		return nil
-	}
+	})
 }
 
 // WithSavedSecrets lets [WithStateDir] save Secrets. They are not encrypted.
 func WithSavedSecrets() Option {
-	return func(c *engine.Config) error {
+	return newOption(func(c *engine.Config) error {
 		c.Saving.Secrets = true
 		return nil
-	}
+	})
 }
 
 // Resumable gives a watch a stream of changes that outlasts a restart. See
@@ -57,7 +57,8 @@ func Resumable() WatchOption {
 // there is no saved state, it starts with an initial add for each object.
 //
 // After a clean stop nothing is repeated, provided that the loop ended before the
-// watch did. After a crash, the changes since the last save are. Where the server's
+// watch did, so give [Watch] a context that outlasts this one.
+// After a crash, the changes since the last save are. Where the server's
 // history has expired they are merged, and each object still ends on its present state.
 //
 // It fails unless the watch is [Resumable]. A second loop at the same time panics.

@@ -19,8 +19,8 @@ import (
 
 	"github.com/kubestow/kubestow"
 	"github.com/kubestow/kubestow/health"
+	"github.com/kubestow/kubestow/internal/workload"
 	"github.com/kubestow/kubestow/stowtest"
-	"github.com/kubestow/kubestow/stowtest/workload"
 )
 
 // A life is one run of a program that has a state folder.
@@ -243,7 +243,7 @@ func TestStateThatDoesNotFitIsNotUsedAndSaysWhy(t *testing.T) {
 				first.cache.Close()
 				second := w.live(dir, spoil(w, dir, backup))
 				w.expectServersPods(second.Mirror)
-				if saved := second.saved(); saved.Warm || !strings.Contains(fmt.Sprint(saved.NotWarm), why) || len(w.logged(why)) == 0 {
+				if saved := second.saved(); saved.Warm || !strings.Contains(fmt.Sprint(saved.LoadErr), why) || len(w.logged(why)) == 0 {
 					w.Errorf("%+v", saved)
 				}
 				if seen := second.resume(w, 0); !strings.HasPrefix(seen[0], "Added a/x") {
@@ -299,11 +299,11 @@ func TestTroubleWithTheFolderNeverStopsTheCache(t *testing.T) {
 		dir := t.TempDir()
 		w.put(pod("a/x", "1"))
 		owner, second := w.live(dir), w.live(dir)
-		if w.expectServersPods(second.Mirror); !strings.Contains(fmt.Sprint(second.saved().Err), "in use") {
+		if w.expectServersPods(second.Mirror); !strings.Contains(fmt.Sprint(second.saved().SaveErr), "in use") {
 			w.Errorf("in a folder that is in use: %+v", second.saved())
 		}
 		owner.cache.Close()
-		if w.wait(time.Minute); second.saved().Err != nil {
+		if w.wait(time.Minute); second.saved().SaveErr != nil {
 			w.Errorf("once it is free: %+v", second.saved())
 		}
 
@@ -311,7 +311,7 @@ func TestTroubleWithTheFolderNeverStopsTheCache(t *testing.T) {
 		w.check(os.MkdirAll(filepath.Join(stateFile(w, dir)+".partial", "in-the-way"), 0o700))
 		w.put(pod("a/x", "2"))
 		w.wait(time.Hour)
-		if w.expectServersPods(second.Mirror); second.saved().Err == nil || len(w.logged(".partial")) != 1 {
+		if w.expectServersPods(second.Mirror); second.saved().SaveErr == nil || len(w.logged(".partial")) != 1 {
 			w.Errorf("where it cannot write: %+v, logged %q", second.saved(), w.logged(".partial"))
 		}
 		second.cache.Close()

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/lru"
 )
 
 // Key is the usual key of a controller: an object's namespace and name. Any
@@ -32,6 +33,10 @@ type Result struct {
 	RequeueAfter time.Duration
 }
 
+// maxReleased bounds the released namespaces that a controller remembers. A key in one
+// that it has forgotten is retried like any other failure.
+const maxReleased = 10_000
+
 // A Controller reconciles keys of type K. It is safe for concurrent use.
 type Controller[K comparable] struct {
 	name      string
@@ -39,13 +44,13 @@ type Controller[K comparable] struct {
 	settings  settings
 	queue     workqueue.TypedInterface[K] // Holds each key at most once.
 	meters    *meters
-	released  sync.Map // The namespaces that a watch has released, and added nothing in since.
+	released  *lru.Cache // The namespaces that a watch has released, and added nothing in since.
 
 	// The controller counts its watches and never lists them. Only a watch's own
 	// goroutine refers to it, so one that has ended leaves nothing behind.
 	mu       sync.Mutex // Orders additions to the two groups with starting and stopping.
 	watches  sync.WaitGroup
-	unsynced sync.WaitGroup // The watches given before Start that have yet to sync.
+	unsynced sync.WaitGroup // The watches given before Run that have yet to sync.
 	started  chan struct{}
 	log      logr.Logger // Set before started is closed.
 
@@ -53,7 +58,7 @@ type Controller[K comparable] struct {
 	end      context.CancelFunc
 }
 
-// New returns a controller, which does nothing until [Controller.Start]. The name is
+// New returns a controller, which does nothing until [Controller.Run]. The name is
 // for logs and metrics.
 func New[K comparable](name string, reconcile Reconciler[K], options ...Option) (*Controller[K], error) {
 	settings, err := newSettings(options)
@@ -67,14 +72,14 @@ func New[K comparable](name string, reconcile Reconciler[K], options ...Option) 
 		return nil, fmt.Errorf("controller %q: %w", name, err)
 	}
 	c := &Controller[K]{
-		name: name, reconcile: reconcile, settings: settings,
+		name: name, reconcile: reconcile, settings: settings, released: lru.New(maxReleased),
 		queue: workqueue.NewTyped[K](), meters: newMeters(name, settings.workers), started: make(chan struct{}),
 	}
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	return c, nil
 }
 
-// Enqueue asks for keys to be reconciled. It never blocks. Keys given before Start
+// Enqueue asks for keys to be reconciled. It never blocks. Keys given before Run
 // wait for it, and those given after the stop are dropped.
 func (c *Controller[K]) Enqueue(keys ...K) {
 	for _, key := range keys {
@@ -82,14 +87,14 @@ func (c *Controller[K]) Enqueue(keys ...K) {
 	}
 }
 
-// Start starts the watches given so far, waits for their initial objects, and then
+// Run starts the watches given so far, waits for their initial objects, and then
 // reconciles until ctx ends. It logs to the context's logger, or else to klog. A
 // controller can be started once.
 //
 // When ctx ends, no more reconciles begin. Those under way get the grace period,
-// and then their contexts are cancelled. Start returns once they and all its watches
+// and then their contexts are cancelled. Run returns once they and all its watches
 // have ended, with an error if any reconcile outlasted the grace period.
-func (c *Controller[K]) Start(ctx context.Context) error {
+func (c *Controller[K]) Run(ctx context.Context) error {
 	if err := c.markStarted(klog.FromContext(ctx).WithValues("controller", c.name)); err != nil {
 		return err
 	}
@@ -145,7 +150,7 @@ func (c *Controller[K]) hasStarted() bool {
 	}
 }
 
-// newRetryQueue adds delays to c.queue. That takes a goroutine, so New leaves it to Start.
+// newRetryQueue adds delays to c.queue. That takes a goroutine, so New leaves it to Run.
 func (c *Controller[K]) newRetryQueue() workqueue.TypedRateLimitingInterface[K] {
 	limiter := workqueue.NewTypedMaxOfRateLimiter(
 		workqueue.NewTypedItemExponentialFailureRateLimiter[K](c.settings.firstRetry, c.settings.longestRetry),

@@ -53,7 +53,7 @@ func TestWorkersShareKeysButNeverOne(t *testing.T) {
 		}, controller.WithWorkers(3))
 		c.Enqueue(key("n/a"), key("n/a"), key("n/b"))
 		r.expect()
-		r.start(c.Start)
+		r.start(c.Run)
 		r.expect("n/a", "n/b")
 
 		c.Enqueue(key("n/a"), key("n/a"), key("n/c"), key("n/d"))
@@ -84,7 +84,7 @@ func TestRetriesBackOffAndResetOnSuccess(t *testing.T) {
 			return controller.Result{RequeueAfter: time.Millisecond}, errors.New("failed")
 		}, controller.WithBackoff(time.Second, 4*time.Second))
 		c.Enqueue(key("n/a"))
-		r.start(c.Start)
+		r.start(c.Run)
 		pass(time.Hour)
 
 		close(calls)
@@ -110,7 +110,7 @@ func TestRetriesOfAllKeysShareOneRate(t *testing.T) {
 		for i := range 100 {
 			c.Enqueue(i)
 		}
-		r.start(c.Start)
+		r.start(c.Run)
 		pass(10*time.Second + time.Millisecond)
 		if got, want := c.Stats().Failed, uint64(100+5+2*10); got != want {
 			r.Errorf("%d attempts, want %d", got, want)
@@ -124,7 +124,7 @@ func TestPanicIsLoggedWithItsKeyAndStack(t *testing.T) {
 		log := funcr.New(func(_, line string) { lines <- line }, funcr.Options{})
 		c := r.controller(func(context.Context, controller.Key) (controller.Result, error) { panic("boom") })
 		c.Enqueue(key("shop/web"))
-		r.start(func(ctx context.Context) error { return c.Start(klog.NewContext(ctx, log)) })
+		r.start(func(ctx context.Context) error { return c.Run(klog.NewContext(ctx, log)) })
 		line := <-lines
 		for _, want := range []string{"panic: boom", "controller_test.go", `"controller"="test"`, "shop", "web"} {
 			if !strings.Contains(line, want) {
@@ -155,7 +155,7 @@ func TestStopIsGraceful(t *testing.T) {
 				}, controller.WithGracePeriod(10*time.Second))
 				c.Enqueue(key("n/begun"), key("n/waiting"))
 				begun := time.Now()
-				err := r.start(c.Start).stop()
+				err := r.start(c.Run).stop()
 				if took := time.Since(begun); took != test.wantStop || cancelled != test.wantCancelled || (err != nil) != cancelled {
 					r.Errorf("stopped after %v with %v; cancelled: %v", took, err, cancelled)
 				}
@@ -168,12 +168,12 @@ func TestStopIsGraceful(t *testing.T) {
 func TestStartsOnce(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		c := r.controller(r.record, controller.WithGracePeriod(0))
-		running := r.start(c.Start)
-		if c.Start(r.Context()) == nil {
+		running := r.start(c.Run)
+		if c.Run(r.Context()) == nil {
 			r.Error("a running controller started again")
 		}
 		r.must(running.stop())
-		if c.Start(r.Context()) == nil {
+		if c.Run(r.Context()) == nil {
 			r.Error("a stopped controller started again")
 		}
 		c.Enqueue(key("n/late"))
@@ -200,7 +200,7 @@ func TestCollectorsOfSeveralControllersShareARegistry(t *testing.T) {
 
 		controller.Watch(r.Context(), c, r.pods(), controller.Self)
 		c.Enqueue(key("n/good"), key("n/bad"), key("n/active"), key("n/a"), key("n/b"), key("n/c"))
-		r.start(c.Start)
+		r.start(c.Run)
 		pass(5 * time.Second)
 		families, err := registry.Gather()
 		r.must(err)

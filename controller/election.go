@@ -39,7 +39,7 @@ type Election struct {
 }
 
 // Lead waits until this replica holds the Lease, and then runs the tasks side by
-// side. A task is usually a controller's Start method. If ctx ends first, Lead
+// side. A task is usually a controller's Run method. If ctx ends first, Lead
 // returns nil and runs nothing.
 //
 // The tasks' context ends when ctx does, or one of them fails. The Lease is renewed

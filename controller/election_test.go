@@ -22,7 +22,7 @@ func (r *rig) replica(name string, reconcile controller.Reconciler[controller.Ke
 	c := r.controller(reconcile, controller.WithGracePeriod(time.Hour))
 	c.Enqueue(key("replica/" + name))
 	election := r.election()
-	return r.start(func(ctx context.Context) error { return election.Lead(ctx, c.Start) })
+	return r.start(func(ctx context.Context) error { return election.Lead(ctx, c.Run) })
 }
 
 func TestLeaseIsHeldThroughAGracefulStopAndThenReleased(t *testing.T) {
@@ -86,7 +86,7 @@ func TestOneHungRenewalDoesNotLoseTheLease(t *testing.T) {
 func TestFailedTaskStopsTheOthers(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		failure := errors.New("failed")
-		err := r.election().Lead(r.Context(), r.controller(r.record).Start, func(context.Context) error { return failure })
+		err := r.election().Lead(r.Context(), r.controller(r.record).Run, func(context.Context) error { return failure })
 		if !errors.Is(err, failure) || errors.Is(err, controller.ErrLeaseLost) {
 			r.Errorf("got %v, want the task's error", err)
 		}

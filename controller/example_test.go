@@ -66,7 +66,7 @@ func countPods(ctx context.Context, config *rest.Config, report func(key control
 	}
 	controller.Watch(ctx, c, sets, controller.Self, controller.GenerationChanged)
 	controller.Watch(ctx, c, pods, controller.Owner[corev1.Pod](schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}))
-	return c.Start(ctx)
+	return c.Run(ctx)
 }
 
 func Example() {
@@ -113,7 +113,7 @@ func ExampleElection_Lead() {
 	c.Enqueue("the world")
 
 	election := controller.Election{Client: client.CoordinationV1(), Namespace: "shop", Name: "shop-operator"}
-	err = election.Lead(ctx, c.Start)
+	err = election.Lead(ctx, c.Run)
 	fmt.Println(err)
 
 	// Output:

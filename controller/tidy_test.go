@@ -79,7 +79,7 @@ func TestEndedWatchesAreCollected(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.put(pod("n/a"))
 		c := r.controller(r.record)
-		r.start(c.Start)
+		r.start(c.Run)
 		r.expectCollected(c, 1000)
 		if got := c.Stats().Succeeded; got != 1000 {
 			r.Errorf("%d reconciles, want one for each watch", got)
@@ -93,7 +93,7 @@ func TestWatchesThatEndBeforeStartAreCollected(t *testing.T) {
 		c := r.controller(r.record)
 		r.expectCollected(c, 9)
 		c.Enqueue(key("n/b"))
-		r.start(c.Start)
+		r.start(c.Run)
 		r.expect("n/b")
 	})
 }
@@ -119,7 +119,7 @@ func TestStoppedControllersLeaveNothingOnTheCache(t *testing.T) {
 					return err
 				}
 				controller.Watch(ctx, c, secrets, controller.Self)
-				return c.Start(ctx)
+				return c.Run(ctx)
 			}).stop())
 			r.expect("mapper/called", "n/a")
 		}

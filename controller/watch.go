@@ -15,7 +15,7 @@ import (
 // the new, so that a former owner hears of it too. A [kubestow.Released] change is
 // not a delete, and enqueues nothing.
 //
-// Watch returns at once. A watch given before [Controller.Start] starts with the
+// Watch returns at once. A watch given before [Controller.Run] starts with the
 // controller, whose workers wait for its initial objects. One given later starts
 // now. It ends with ctx, the mirror or the controller, whichever is first, and the
 // controller then keeps no reference to it.
@@ -38,10 +38,10 @@ func Watch[T any, K comparable](ctx context.Context, c *Controller[K], mirror *k
 		for change := range mirror.Changes(ctx, name, kubestow.AfterInitial(synced), kubestow.ResyncEvery(c.settings.resync)) {
 			switch change.Type {
 			case kubestow.Released:
-				c.released.Store(change.Old.Key().Namespace, true)
+				c.released.Add(change.Old.Key().Namespace, true)
 				continue
 			case kubestow.Added:
-				c.released.Delete(change.New.Key().Namespace)
+				c.released.Remove(change.New.Key().Namespace)
 			}
 			if err := enqueue(change); err != nil {
 				c.log.Error(err, "Skipped a change", "resource", mirror.Status().Resource, "object", change.Latest().Key())

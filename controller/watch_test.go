@@ -21,7 +21,7 @@ func TestWatchReconcilesEachKindOfChange(t *testing.T) {
 		c := r.controller(r.record, controller.WithResync(time.Hour))
 		controller.Watch(r.Context(), c, r.pods(), controller.Self)
 		r.expect()
-		r.start(c.Start)
+		r.start(c.Run)
 		r.expect("n/a")
 		r.put(pod("n/b"))
 		r.expect("n/b")
@@ -46,7 +46,7 @@ func TestWorkersWaitOnlyForWatchesGivenBeforeStart(t *testing.T) {
 		allowEarly := watchForbidden(r.Context(), "early")
 		ctx, end := context.WithCancel(r.Context())
 		watchForbidden(ctx, "ended")
-		r.start(c.Start)
+		r.start(c.Run)
 		watchForbidden(r.Context(), "never")
 		controller.Watch(r.Context(), c, r.pods(kubestow.InNamespace("late")), controller.Self)
 		pass(time.Minute)
@@ -69,7 +69,7 @@ func TestStopsWhileWaitingForSync(t *testing.T) {
 		c := r.controller(r.record)
 		controller.Watch(r.Context(), c, r.pods(kubestow.InBackground()), controller.Self)
 		c.Enqueue(key("n/a"))
-		r.must(r.start(c.Start).stop())
+		r.must(r.start(c.Run).stop())
 		r.expect()
 	})
 }
@@ -91,7 +91,7 @@ func TestReleaseIsNotADelete(t *testing.T) {
 			return controller.Result{}, err
 		}, controller.WithBackoff(time.Minute, time.Hour))
 		controller.Watch(r.Context(), c, pods, controller.Self)
-		r.start(c.Start)
+		r.start(c.Run)
 		r.expect("bank/a", "shop/a")
 
 		namespaces.Remove("shop")
@@ -126,7 +126,7 @@ func (r *rig) expectNoDecodes(pods *kubestow.Mirror[corev1.Pod]) {
 func TestOwnersAreFoundWithoutDecoding(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		pods, c := r.pods(), r.controller(r.record)
-		r.start(c.Start)
+		r.start(c.Run)
 		controller.Watch(r.Context(), c, pods, controller.Owner[corev1.Pod](schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}))
 		controller.Watch(r.Context(), c, pods, controller.ClusterOwner[corev1.Pod](schema.GroupKind{Kind: "Node"}))
 
@@ -148,7 +148,7 @@ func TestOwnersAreFoundWithoutDecoding(t *testing.T) {
 func TestPredicatesDecideWithoutDecoding(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		pods, c := r.pods(), r.controller(r.record)
-		r.start(c.Start)
+		r.start(c.Run)
 		watch := func(name string, predicates ...controller.Predicate[corev1.Pod]) {
 			toKeys := func(kubestow.Ref[corev1.Pod]) []controller.Key { return []controller.Key{{Name: name}} }
 			controller.Watch(r.Context(), c, pods, toKeys, predicates...)
@@ -188,7 +188,7 @@ func TestWatchOutlivesAPanicInItsMapper(t *testing.T) {
 		controller.Watch(r.Context(), c, pods, func(pod kubestow.Ref[corev1.Pod]) []controller.Key {
 			return []controller.Key{{Name: pod.Shared().Spec.NodeName[:1]}}
 		})
-		r.start(c.Start)
+		r.start(c.Run)
 		r.expect("/x")
 		if got := c.Stats().Panics; got != 1 {
 			r.Errorf("%d panics, want 1", got)
@@ -218,7 +218,7 @@ func TestAKeyIsRetriedWhereOnlyAnotherCacheLacksItsNamespace(t *testing.T) {
 			return r.record(ctx, key)
 		})
 		controller.Watch(r.Context(), c, r.podsOf(r.Context(), whole), controller.Self)
-		r.start(c.Start)
+		r.start(c.Run)
 		pass(time.Minute)
 		r.must(namespaces.Add("shop"))
 		pass(time.Hour)

@@ -66,6 +66,6 @@ func (c *Controller[K]) recoverInto(err *error) {
 func (c *Controller[K]) isReleased(key K, err error) bool {
 	named, isNamed := any(key).(Key)
 	failure, isHealth := errors.AsType[*health.Error](err)
-	_, released := c.released.Load(named.Namespace)
+	_, released := c.released.Get(named.Namespace)
 	return isNamed && released && isHealth && failure.Cause == health.NotHeld && failure.Namespace == named.Namespace
 }

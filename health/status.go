@@ -97,12 +97,12 @@ type Source struct {
 
 // Saved is the status of a source's file in the state folder.
 type Saved struct {
-	// Warm says that the source started from the file. NotWarm says why it did not.
+	// Warm says that the source started from the file. LoadErr says why it did not.
 	Warm    bool
-	NotWarm error
-	// At is when the file was last written. Err says why that fails now, if it does.
-	At  time.Time
-	Err error
+	LoadErr error
+	// At is when the file was last written. SaveErr says why that fails now, if it does.
+	At      time.Time
+	SaveErr error
 }
 
 // A RelistCause says why a source listed again.

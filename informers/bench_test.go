@@ -10,8 +10,8 @@ import (
 
 	"github.com/kubestow/kubestow"
 	"github.com/kubestow/kubestow/informers"
+	"github.com/kubestow/kubestow/internal/workload"
 	"github.com/kubestow/kubestow/stowtest"
-	"github.com/kubestow/kubestow/stowtest/workload"
 )
 
 // BenchmarkLister times reads of objects in constant use, beside client-go.

@@ -34,17 +34,17 @@ func Wrap[Result any](c *Coordinator, reconcile func(context.Context, types.Name
 // After a gain it waits, as WaitForCacheSync does at the start, until the caches have
 // listed the key's namespace. A generated lister would report it empty before that.
 //
-// The context ends with the cause [ErrHandedOver] or [ErrLeaseLost] when the shard
+// The context ends with the cause [ErrHandedOver] or [ErrShardLost] when the shard
 // goes. A handover waits for done, but a lost Lease cannot.
 func (c *Coordinator) Admit(ctx context.Context, key types.NamespacedName) (_ context.Context, done func(), ok bool) {
 	work, ok := c.admit(ctx, key)
 	if !ok {
-		return nil, nil, false
+		return ctx, func() {}, false
 	}
 	c.cached.AwaitListed(work, namespaceOf(key))
 	if !work.term.isLive() {
 		work.finish()
-		return nil, nil, false
+		return ctx, func() {}, false
 	}
 	return work, sync.OnceFunc(work.finish), true
 }

@@ -36,12 +36,12 @@ type Coordinator struct {
 }
 
 // New returns a Coordinator, which holds no shard until [Coordinator.Run]. It needs
-// the rights to get, list, create, update and delete Leases in the options' namespace.
-func New(config *rest.Config, options Options) (*Coordinator, error) {
+// the rights to get, list, create, update and delete Leases in settings.Namespace.
+func New(config *rest.Config, settings Config) (*Coordinator, error) {
 	if config == nil {
 		return nil, errors.New("sharding: it needs a rest.Config")
 	}
-	if err := options.complete(); err != nil {
+	if err := settings.complete(); err != nil {
 		return nil, fmt.Errorf("sharding: %w", err)
 	}
 	// The retry period paces the requests. A limiter would only make Leases lapse.
@@ -55,10 +55,10 @@ func New(config *rest.Config, options Options) (*Coordinator, error) {
 	id := string(uuid.NewUUID())
 	return &Coordinator{
 		group: group{
-			Options: options, leases: client.Leases(options.Namespace),
-			identity: host + "_" + id, member: options.Name + "-member-" + id,
+			Config: settings, leases: client.Leases(settings.Namespace),
+			identity: host + "_" + id, member: settings.Name + "-member-" + id,
 		},
-		cached: engine.ShardSet{Whole: slices.Clone(options.Whole)},
+		cached: engine.ShardSet{Whole: slices.Clone(settings.Whole)},
 		terms:  map[int]*term{},
 		gained: make(chan struct{}),
 	}, nil
@@ -67,10 +67,10 @@ func New(config *rest.Config, options Options) (*Coordinator, error) {
 // CacheOption limits a cache to this replica's shards, as they change. It serves for
 // any number of caches: native ones, and those behind an adapter.
 func (c *Coordinator) CacheOption() kubestow.Option {
-	return func(config *engine.Config) error {
+	return kubestow.Option(engine.NewOption(func(config *engine.Config) error {
 		config.Shards = &c.cached
 		return nil
-	}
+	}))
 }
 
 // Status is one replica's view of the shards.

@@ -133,7 +133,7 @@ func TestALostLeaseStopsWork(t *testing.T) {
 				case <-time.After(test.within + time.Millisecond):
 					r.Error("the reconcile goes on")
 				}
-				if cause := context.Cause(work); !errors.Is(cause, sharding.ErrLeaseLost) || a.owns(r.keys[0]) {
+				if cause := context.Cause(work); !errors.Is(cause, sharding.ErrShardLost) || a.owns(r.keys[0]) {
 					r.Errorf("the cause is %v, and the status %+v", cause, a.Status())
 				}
 			})
@@ -194,7 +194,7 @@ func TestJoining(t *testing.T) {
 }
 
 func TestBadOptions(t *testing.T) {
-	for want, options := range map[string]sharding.Options{
+	for want, options := range map[string]sharding.Config{
 		"invalid Namespace": {Name: "a"},
 		"invalid Name ":     {Namespace: "a", Name: "a,b"},
 		"from 1 to 1024":    {Namespace: "a", Name: "a", Shards: -1},

@@ -33,7 +33,7 @@ func Example() {
 		return controller.Result{}, nil
 	}
 
-	shards, err := sharding.New(config, sharding.Options{Namespace: "ops", Name: "labeller"})
+	shards, err := sharding.New(config, sharding.Config{Namespace: "ops", Name: "labeller"})
 	check(err)
 	cache, err := kubestow.New(config, shards.CacheOption())
 	check(err)
@@ -46,7 +46,7 @@ func Example() {
 
 	var running sync.WaitGroup
 	running.Go(func() { check(shards.Run(ctx)) })
-	running.Go(func() { check(labeller.Start(ctx)) })
+	running.Go(func() { check(labeller.Run(ctx)) })
 	running.Go(func() { sharding.EnqueueGained(ctx, shards, nodes, labeller.Enqueue) })
 	running.Wait()
 	// Output: reconciled node-7

@@ -22,7 +22,7 @@ func EnqueueGained[T any](ctx context.Context, c *Coordinator, mirror *kubestow.
 		case <-ctx.Done():
 		}
 	}()
-	c.OnGain(ctx, func(gained func(types.NamespacedName) bool) error {
+	c.FollowGains(ctx, func(gained func(types.NamespacedName) bool) error {
 		// Unlike a list, the initial adds have the last good state of an unreadable object.
 		replay, stop := context.WithCancel(ctx)
 		defer stop()
@@ -35,12 +35,12 @@ func EnqueueGained[T any](ctx context.Context, c *Coordinator, mirror *kubestow.
 	})
 }
 
-// OnGain calls handle for the shards that are held now, if any, and then after each
+// FollowGains calls handle for the shards that are held now, if any, and then after each
 // gain. Its argument tells whether a key is in those shards. If it fails, that is
-// logged and it is called again. OnGain blocks until ctx ends.
+// logged and it is called again. FollowGains blocks until ctx ends.
 //
 // It is [EnqueueGained] for other caches, such as an informer's store.
-func (c *Coordinator) OnGain(ctx context.Context, handle func(gained func(types.NamespacedName) bool) error) {
+func (c *Coordinator) FollowGains(ctx context.Context, handle func(gained func(types.NamespacedName) bool) error) {
 	var handled map[int]*term
 	for ctx.Err() == nil {
 		open, fresh := map[int]*term{}, map[int]bool{}

@@ -32,7 +32,7 @@ var ErrLayout = errors.New("the replicas disagree on the shards")
 // A group is the Leases of the replicas that share some work: one for each shard, and
 // one for each member. All of them record the layout.
 type group struct {
-	Options
+	Config
 	leases   coordinationclient.LeaseInterface
 	identity string
 	member   string       // The name of this replica's own Lease.

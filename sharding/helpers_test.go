@@ -39,14 +39,14 @@ const (
 type rig struct {
 	*testing.T
 	server  *stowtest.Server
-	options sharding.Options
+	options sharding.Config
 	keys    []types.NamespacedName
 }
 
 func onFakeTime(t *testing.T, test func(*rig), options ...stowtest.Option) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, server: stowtest.NewServer(options...), options: sharding.Options{Namespace: "ops", Name: "test", Shards: 6}}
+		r := &rig{T: t, server: stowtest.NewServer(options...), options: sharding.Config{Namespace: "ops", Name: "test", Shards: 6}}
 		t.Cleanup(r.server.Close)
 		for i := range 40 {
 			r.keys = append(r.keys, types.NamespacedName{Namespace: fmt.Sprintf("%d-team", i), Name: "web"})

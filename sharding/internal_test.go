@@ -61,7 +61,7 @@ func TestWakingPastTheDeadline(t *testing.T) {
 			return !ok
 		},
 		"Err":   func(_ *Coordinator, work context.Context) bool { return work.Err() != nil },
-		"Cause": func(_ *Coordinator, work context.Context) bool { return errors.Is(context.Cause(work), ErrLeaseLost) },
+		"Cause": func(_ *Coordinator, work context.Context) bool { return errors.Is(context.Cause(work), ErrShardLost) },
 		"Done": func(_ *Coordinator, work context.Context) bool {
 			select {
 			case <-work.Done():

@@ -9,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubestow/kubestow"
+	"github.com/kubestow/kubestow/internal/workload"
 	"github.com/kubestow/kubestow/sharding"
 	"github.com/kubestow/kubestow/stowtest"
-	"github.com/kubestow/kubestow/stowtest/workload"
 )
 
 // BenchmarkShare reports what the largest of three replicas holds, as a percentage of
@@ -30,7 +30,7 @@ func BenchmarkShare(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			var objects, bytes float64
 			for b.Loop() {
-				replicas, stop := startThree(b, server, sharding.Options{Namespace: "ops", Name: name, FilterLocally: name == "local"})
+				replicas, stop := startThree(b, server, sharding.Config{Namespace: "ops", Name: name, FilterLocally: name == "local"})
 				for _, replica := range replicas {
 					o, y := measure(b, server, replica.CacheOption())
 					objects, bytes = max(objects, 100*o/allObjects), max(bytes, 100*y/allBytes)
@@ -46,7 +46,7 @@ func BenchmarkShare(b *testing.B) {
 	}
 }
 
-func startThree(b *testing.B, server *stowtest.Server, options sharding.Options) (replicas []*sharding.Coordinator, stop func()) {
+func startThree(b *testing.B, server *stowtest.Server, options sharding.Config) (replicas []*sharding.Coordinator, stop func()) {
 	ctx, cancel := context.WithCancel(b.Context())
 	var running sync.WaitGroup
 	for range 3 {

@@ -15,8 +15,8 @@ import (
 var (
 	// ErrHandedOver means that the shard is moving to another replica, which waits.
 	ErrHandedOver = errors.New("sharding: the shard is being handed over")
-	// ErrLeaseLost means that the shard's Lease was not renewed in time, or was taken.
-	ErrLeaseLost = errors.New("sharding: the shard's lease was lost")
+	// ErrShardLost means that the shard's Lease was not renewed in time, or was taken.
+	ErrShardLost = errors.New("sharding: the shard's lease was lost")
 )
 
 // A term is one attempt to win a shard, and the time for which it is then held. A
@@ -39,7 +39,7 @@ func (t *term) isWon() bool { return t.deadline.Load() != nil }
 func (t *term) isLive() bool {
 	if deadline := t.deadline.Load(); deadline != nil {
 		if now := time.Now(); !now.Before(*deadline) || !now.Round(0).Before(*deadline) {
-			t.end(ErrLeaseLost)
+			t.end(ErrShardLost)
 		}
 	}
 	return t.ctx.Err() == nil
@@ -51,7 +51,7 @@ func (t *term) extend(deadline time.Time) {
 	}
 	t.deadline.Store(&deadline)
 	t.stopTimer()
-	t.expiry = time.AfterFunc(time.Until(deadline), func() { t.end(ErrLeaseLost) })
+	t.expiry = time.AfterFunc(time.Until(deadline), func() { t.end(ErrShardLost) })
 }
 
 func (t *term) stopTimer() {
@@ -63,7 +63,7 @@ func (t *term) stopTimer() {
 // dispossess says that the Lease is not this replica's.
 func (t *term) dispossess() {
 	if t.isWon() {
-		t.end(ErrLeaseLost)
+		t.end(ErrShardLost)
 	}
 }
 
@@ -75,19 +75,19 @@ func (c *Coordinator) serve(ctx context.Context, number int, t *term) {
 	campaign, resign := context.WithCancel(klog.NewContext(ctx, log.V(2)))
 	var campaigning sync.WaitGroup
 	campaigning.Go(func() {
-		// Options.complete has ruled out what would make this panic.
+		// Config.complete has ruled out what would make this panic.
 		leaderelection.RunOrDie(campaign, leaderelection.LeaderElectionConfig{
 			Lock: lock, Name: lock.name,
 			LeaseDuration: c.group.LeaseDuration, RenewDeadline: c.group.RenewDeadline, RetryPeriod: c.group.RetryPeriod,
 			Callbacks: leaderelection.LeaderCallbacks{
 				OnStartedLeading: func(context.Context) { c.openIfAllWon() },
-				OnStoppedLeading: func() { t.end(ErrLeaseLost) },
+				OnStoppedLeading: func() { t.end(ErrShardLost) },
 			},
 		})
 	})
 
 	<-t.ctx.Done()
-	if cause := context.Cause(t.ctx); errors.Is(cause, ErrLeaseLost) {
+	if cause := context.Cause(t.ctx); errors.Is(cause, ErrShardLost) {
 		log.Error(cause, "Stopped work on a shard")
 	}
 	c.drain(t)

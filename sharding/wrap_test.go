@@ -33,7 +33,7 @@ func control[T any, P kubestow.ObjectPointer[T]](r *rig, p *replica, whole bool,
 	r.must(err)
 	controller.Watch(r.Context(), c, mirror, controller.Self)
 	var running sync.WaitGroup
-	running.Go(func() { _ = c.Start(r.Context()) })
+	running.Go(func() { _ = c.Run(r.Context()) })
 	if whole {
 		running.Go(func() { sharding.EnqueueGained(r.Context(), p.Coordinator, mirror, c.Enqueue) })
 	}
@@ -130,12 +130,12 @@ func TestEnqueueGainedIncludesWhatHasBecomeUnreadable(t *testing.T) {
 	})
 }
 
-func TestOnGainStartsWithWhatIsHeldAndRetries(t *testing.T) {
+func TestFollowGainsStartsWithWhatIsHeldAndRetries(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		a, calls := r.join(), 0
 		ctx, cancel := context.WithTimeout(r.Context(), settling)
 		defer cancel()
-		a.OnGain(ctx, func(gained func(controller.Key) bool) error {
+		a.FollowGains(ctx, func(gained func(controller.Key) bool) error {
 			if calls++; calls < 3 || !gained(r.keys[0]) {
 				return errors.New("not yet")
 			}

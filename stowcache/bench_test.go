@@ -10,9 +10,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubestow/kubestow"
+	"github.com/kubestow/kubestow/internal/workload"
 	"github.com/kubestow/kubestow/stowcache"
 	"github.com/kubestow/kubestow/stowtest"
-	"github.com/kubestow/kubestow/stowtest/workload"
 )
 
 // BenchmarkReads needs no control plane. Compare each figure with upstream's.

@@ -149,5 +149,5 @@ func (k *kinds) graceEnd(kind schema.GroupVersionKind) time.Time {
 // describe gives a failure of discovery its cause.
 func describe(kind schema.GroupVersionKind, err error) error {
 	resource, _ := meta.UnsafeGuessKindToResource(kind)
-	return mirror.NewMonitor(mirror.Reporting{Resource: resource}).Describe("list", err)
+	return mirror.Reporting{Resource: resource}.Describe("list", err)
 }

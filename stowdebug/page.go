@@ -5,7 +5,7 @@ import (
 	"html/template"
 	"time"
 
-	"github.com/kubestow/kubestow/internal/usage"
+	"github.com/kubestow/kubestow/internal/printable"
 )
 
 func pageFunctions() template.FuncMap {
@@ -23,10 +23,10 @@ func formatBytes(bytes int64) string {
 	if bytes < 1<<10 {
 		return fmt.Sprint(bytes, " B")
 	}
-	return usage.FormatBytes(float64(bytes))
+	return printable.Bytes(float64(bytes))
 }
 
-func formatCount(count int) string { return usage.FormatCount(count) }
+func formatCount(count int) string { return printable.Count(count) }
 
 // A plot is a bar chart of events, in a box of len(Bars) by plotHeight.
 type plot struct {

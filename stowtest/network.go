@@ -12,7 +12,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/kubestow/kubestow/internal/fakeapi/memconn"
+	"github.com/kubestow/kubestow/stowtest/internal/memconn"
 )
 
 // Config returns a new client configuration, without rate limits, that reaches

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubestow/kubestow/cmd/kubestow/internal/demo"
-	"github.com/kubestow/kubestow/internal/usage"
+	"github.com/kubestow/kubestow/internal/printable"
 )
 
 // maxDemoPods keeps a slip of the finger from taking all of a laptop's memory.
@@ -41,7 +41,7 @@ mirrors equal the server, and print what each of them cost.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if options.Pods < 1 || options.Pods > maxDemoPods {
-				return fmt.Errorf("--pods must be from 1 to %s, not %d", usage.FormatCount(maxDemoPods), options.Pods)
+				return fmt.Errorf("--pods must be from 1 to %s, not %d", printable.Count(maxDemoPods), options.Pods)
 			}
 			if options.Duration <= 0 {
 				return fmt.Errorf("--duration must be positive, such as 5s, not %v", options.Duration)

@@ -16,7 +16,6 @@ import (
 	"github.com/kubestow/kubestow/cmd/kubestow/internal/dump"
 	"github.com/kubestow/kubestow/cmd/kubestow/internal/measure"
 	"github.com/kubestow/kubestow/internal/printable"
-	"github.com/kubestow/kubestow/internal/usage"
 )
 
 func newMeasureCommand() *cobra.Command {
@@ -102,7 +101,7 @@ func (p *progressLine) draw(what string, objects int) {
 	if time.Since(p.drawnAt) < 100*time.Millisecond {
 		return
 	}
-	text := fmt.Sprintf("Reading %.50s: %s objects", printable.Text(what), usage.FormatCount(objects))
+	text := fmt.Sprintf("Reading %.50s: %s objects", printable.Text(what), printable.Count(objects))
 	p.drawnAt, p.width = time.Now(), max(p.width, len(text))
 	fmt.Fprintf(p.out, "\r%-*s", p.width, text)
 }

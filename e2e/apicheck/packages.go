@@ -41,5 +41,5 @@ func listPackages(dir string) ([]string, error) {
 }
 
 func isPublic(path string) bool {
-	return !slices.ContainsFunc(strings.Split(path, "/"), func(part string) bool { return part == "internal" || part == "examples" })
+	return !slices.Contains(strings.Split(path, "/"), "internal")
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/kubestow/kubestow/e2e/bench/scenario"
 	"github.com/kubestow/kubestow/e2e/bench/subjects"
 	"github.com/kubestow/kubestow/e2e/bench/subjects/bare"
-	"github.com/kubestow/kubestow/stowtest/workload"
+	"github.com/kubestow/kubestow/internal/workload"
 )
 
 // asSubject makes the test binary a subject, which spares building the real ones.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubestow/kubestow/internal/usage"
+	"github.com/kubestow/kubestow/internal/printable"
 )
 
 // The chart's layout, in pixels.
@@ -97,7 +97,7 @@ func (c canvas) row(row result, y int) string {
 	}
 	svg := text(margin+12, y+15, "start", ink, "", row.Label) +
 		rect(left, y+5, max(1, right-left), rowHeight-9, color) +
-		text(max(right, c.x(wanted))+7, y+15, "start", color, "", usage.FormatNumber(times)+"×") +
+		text(max(right, c.x(wanted))+7, y+15, "start", color, "", printable.Number(times)+"×") +
 		text(chartWidth-margin-80, y+15, "end", faint, "", row.format(row.Peer)) +
 		text(chartWidth-margin, y+15, "end", ink, "", row.format(row.Ours))
 	if hasTick {

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/kubestow/kubestow/e2e/bench/job"
-	"github.com/kubestow/kubestow/internal/usage"
+	"github.com/kubestow/kubestow/internal/printable"
 )
 
 // A report is the outcome of a run, as -json saves it.
@@ -133,11 +133,11 @@ func (r result) format(c cell) string {
 func formatFigure(figure job.Figure, value float64) string {
 	switch figure {
 	case job.Memory, job.PeakRSS, job.RelistPeak, job.MemoryAfter, job.Received:
-		return usage.FormatBytes(value)
+		return printable.Bytes(value)
 	case job.CoreShare:
-		return usage.FormatNumber(100*value) + "%"
+		return printable.Number(100*value) + "%"
 	default:
-		return usage.FormatSeconds(value)
+		return printable.Seconds(value)
 	}
 }
 
@@ -153,9 +153,9 @@ func (r result) ratio() string {
 	case !ok:
 		return ""
 	case gain < 1 || r.Bar.Rule == atMostTimes:
-		return usage.FormatNumber(1/gain) + "× as much"
+		return printable.Number(1/gain) + "× as much"
 	default:
-		return usage.FormatNumber(gain) + "× less"
+		return printable.Number(gain) + "× less"
 	}
 }
 

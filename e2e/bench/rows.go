@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/kubestow/kubestow/e2e/bench/job"
-	"github.com/kubestow/kubestow/internal/usage"
+	"github.com/kubestow/kubestow/internal/printable"
 )
 
 func allRows(o options) []row {
@@ -52,7 +52,7 @@ func coreRows(o options, name string, typed, unstructured job.Subject) []row {
 	dynamic := o.compare(job.Sync, job.ClientGoUnstructured, unstructured)
 	relist := o.compare(job.Relist, job.ClientGo, typed).ours
 	tenfold := pair{sync.on(o.first(o.tenfold)).ours, sync.on(o.first(10 * o.tenfold)).ours}
-	tenTimes := fmt.Sprintf("Ten times the objects, against our own at %s: ", usage.FormatCount(o.tenfold))
+	tenTimes := fmt.Sprintf("Ten times the objects, against our own at %s: ", printable.Count(o.tenfold))
 	return group(name,
 		sync.row("Memory once synced", job.Memory, less(20)),
 		sync.row("Peak RSS growth while syncing", job.PeakRSS, less(8)),
@@ -168,7 +168,7 @@ func restartRows(o options) []row {
 	valid := o.compare(job.Restart, job.ClientGo, job.Native).on(o.first(o.restart))
 	expired := valid
 	expired.ours.scenario = job.RestartExpired // client-go lists either way.
-	label := usage.FormatCount(o.restart) + " pods, 1% changed, "
+	label := printable.Count(o.restart) + " pods, 1% changed, "
 	return group("warm restart",
 		valid.row(label+"version valid: time to sync", job.SyncTime, less(5)),
 		valid.row(label+"version valid: bytes from the server", job.Received, less(20)),
@@ -183,7 +183,7 @@ func kindRows(o options) (rows []row) {
 	}
 	typed := o.compare(job.Sync, job.ClientGo, job.Native)
 	custom := o.compare(job.Sync, job.ClientGoUnstructured, job.NativeUnstructured)
-	count, many := usage.FormatCount(o.kinds), min(o.kinds, 200)
+	count, many := printable.Count(o.kinds), min(o.kinds, 200)
 	return group("kinds", slices.Concat(
 		syncRows(count+" Nodes", typed.on(o.generated(job.Nodes, o.kinds))),
 		syncRows(count+" Secrets", typed.on(o.generated(job.Secrets, o.kinds))),
@@ -197,7 +197,7 @@ func kindRows(o options) (rows []row) {
 func scaleRows(o options) (rows []row) {
 	for _, dataset := range o.scale {
 		churn := o.compare(job.Churn, job.ClientGo, job.Native).on(dataset)
-		label := usage.FormatCount(dataset.Count) + " pods"
+		label := printable.Count(dataset.Count) + " pods"
 		if dataset.Stowtest {
 			label += " on stowtest"
 		}

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/kubestow/kubestow/e2e/bench/job"
-	"github.com/kubestow/kubestow/internal/usage"
+	"github.com/kubestow/kubestow/internal/printable"
 )
 
 // A job that takes longer than this, and a little for each object, is stuck.
@@ -197,7 +197,7 @@ func describe(dataset job.Dataset) string {
 	if dataset.Stowtest {
 		server = "stowtest"
 	}
-	return fmt.Sprintf("%s %s on %s", usage.FormatCount(dataset.Count), objects, server)
+	return fmt.Sprintf("%s %s on %s", printable.Count(dataset.Count), objects, server)
 }
 
 func trialsOf(rows []row) (trials []trial) {

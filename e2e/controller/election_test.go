@@ -67,7 +67,7 @@ func startReplica(t *testing.T, config *rest.Config, name string) *replica {
 	}
 	go func() {
 		defer close(r.ended)
-		r.err = election.Lead(ctx, c.Start)
+		r.err = election.Lead(ctx, c.Run)
 	}()
 	t.Cleanup(func() { <-r.ended })
 	return r

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/kubestow/kubestow/e2e/controlplane"
-	"github.com/kubestow/kubestow/stowtest/workload"
+	"github.com/kubestow/kubestow/internal/workload"
 )
 
 func TestGeneratedObjectsSuitARealServer(t *testing.T) {

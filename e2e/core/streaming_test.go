@@ -13,7 +13,7 @@ import (
 
 	"github.com/kubestow/kubestow"
 	"github.com/kubestow/kubestow/e2e/controlplane"
-	"github.com/kubestow/kubestow/stowtest/workload"
+	"github.com/kubestow/kubestow/internal/workload"
 )
 
 func TestEtcdThatCannotStream(t *testing.T) {

@@ -22,9 +22,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kubestow/kubestow"
+	"github.com/kubestow/kubestow/internal/workload"
 	"github.com/kubestow/kubestow/stowdebug"
 	"github.com/kubestow/kubestow/stowtest"
-	"github.com/kubestow/kubestow/stowtest/workload"
 )
 
 var (

@@ -28,7 +28,7 @@ import (
 	"github.com/kubestow/kubestow/e2e/controlplane"
 	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/informers"
-	"github.com/kubestow/kubestow/stowtest/workload"
+	"github.com/kubestow/kubestow/internal/workload"
 )
 
 func TestOnARealControlPlane(t *testing.T) {

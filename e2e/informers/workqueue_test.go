@@ -15,14 +15,12 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/kubestow/kubestow/e2e/controlplane"
-	"github.com/kubestow/kubestow/examples/workqueue/replicator"
+	"github.com/kubestow/kubestow/e2e/example"
 )
 
 func theExampleKeepsItsCopies(t *testing.T, plane *controlplane.ControlPlane) {
 	ctx, core := t.Context(), plane.Client().CoreV1()
-	stopped := make(chan error)
-	go func() { stopped <- replicator.Run(ctx, plane.Config()) }() // It waits for its CRD.
-	t.Cleanup(func() { check(t, <-stopped) })
+	example.Start(t, "workqueue", "-kubeconfig", plane.Kubeconfig()) // It waits for its CRD.
 
 	manifest, err := os.ReadFile("../../examples/workqueue/crd.yaml")
 	check(t, err)

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -21,6 +20,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/kubestow/kubestow/e2e/controlplane"
+	"github.com/kubestow/kubestow/e2e/example"
 )
 
 const nodeName = "process-node"
@@ -33,17 +33,7 @@ type cluster struct {
 }
 
 func newCluster(t *testing.T) *cluster {
-	c := &cluster{dir: t.TempDir()}
-	c.binary = filepath.Join(c.dir, "processnode")
-	build := exec.Command("go", "build", "-o", c.binary)
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		build.Args = append(build.Args, "-race")
-	}
-	build.Dir = filepath.Join("..", "..", "examples", "processnode")
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
-
+	c := &cluster{dir: t.TempDir(), binary: example.Build(t, "processnode")}
 	plane := controlplane.New(t, controlplane.Options{Scheduler: true, ControllerManager: true})
 	c.Interface, c.kubeconfig = plane.Client(), plane.Kubeconfig()
 	t.Cleanup(func() {

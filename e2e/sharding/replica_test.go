@@ -69,7 +69,7 @@ func runReplica(kubeconfig string) error {
 	if err != nil {
 		return err
 	}
-	shards, err := sharding.New(config, sharding.Options{
+	shards, err := sharding.New(config, sharding.Config{
 		Namespace: "checksums", Name: "test", Shards: shardCount,
 		LeaseDuration: 5 * time.Second, RenewDeadline: 4 * time.Second, RetryPeriod: 500 * time.Millisecond,
 	})
@@ -140,7 +140,7 @@ func control[T any, P kubestow.ObjectPointer[T]](ctx context.Context, shards *sh
 	}
 	controller.Watch(ctx, c, mirror, controller.Self)
 	go func() {
-		if err := c.Start(ctx); err != nil {
+		if err := c.Run(ctx); err != nil {
 			log.Fatal(err)
 		}
 	}()

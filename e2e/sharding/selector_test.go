@@ -16,7 +16,7 @@ import (
 	"github.com/kubestow/kubestow/e2e/controlplane"
 	"github.com/kubestow/kubestow/internal/engine"
 	"github.com/kubestow/kubestow/internal/shard"
-	"github.com/kubestow/kubestow/stowtest/workload"
+	"github.com/kubestow/kubestow/internal/workload"
 )
 
 // Servers can honour shardSelector from Kubernetes 1.36. This runs the part of one that
@@ -49,10 +49,10 @@ func TestTheServerAgreesOnTheShards(t *testing.T) {
 	}
 
 	var shards engine.ShardSet
-	cache, err := kubestow.New(server.ClientConfig, func(config *engine.Config) error {
+	cache, err := kubestow.New(server.ClientConfig, kubestow.Option(engine.NewOption(func(config *engine.Config) error {
 		config.Shards = &shards
 		return nil
-	})
+	})))
 	check(t, err)
 	defer cache.Close()
 	mirror, err := kubestow.Watch[unstructured.Unstructured](ctx, cache, kubestow.OfResource(resource))

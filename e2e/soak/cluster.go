@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubestow/kubestow/e2e/controlplane"
-	"github.com/kubestow/kubestow/stowtest/workload"
+	"github.com/kubestow/kubestow/internal/workload"
 )
 
 // A cluster is a control plane whose pods churn. The writes go straight to etcd, so

@@ -19,7 +19,7 @@ type sample struct {
 	Table      digest
 	Fast, Slow uint64 // The UIDs that each subscriber's changes add up to, as in a digest.
 	AtRest     bool   // Whether the watch is current and no subscriber is behind.
-	Relists    int64
+	Relists    uint64
 	Heap       int64 // Live bytes, over those before the cache was made.
 	Goroutines int
 }

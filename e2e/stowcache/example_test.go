@@ -12,21 +12,18 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kubestow/kubestow/examples/manager/budgets"
-	"github.com/kubestow/kubestow/health"
-	"github.com/kubestow/kubestow/stowcache"
+	"github.com/kubestow/kubestow/e2e/example"
 )
 
 func TestManagerExampleKeepsABudgetForADeployment(t *testing.T) {
 	t.Parallel()
 	c, ctx := admin(t), t.Context()
-	manager, err := budgets.NewManager(plane.Config(), "127.0.0.1:0")
-	must(t, err)
-	start(t, manager)
+	const annotation = "example.com/max-unavailable"
+	example.Start(t, "manager", "--kubeconfig", plane.Kubeconfig(), "--probe-address", "127.0.0.1:0")
 
 	app := map[string]string{"app": "web"}
 	deployment := &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: newNamespace(t), Name: "web", Annotations: map[string]string{budgets.Annotation: "1"}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: newNamespace(t), Name: "web", Annotations: map[string]string{annotation: "1"}},
 		Spec: appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: app}, Template: corev1.PodTemplateSpec{
 			ObjectMeta: metav1.ObjectMeta{Labels: app},
 			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Image: "web"}}},
@@ -52,18 +49,11 @@ func TestManagerExampleKeepsABudgetForADeployment(t *testing.T) {
 	must(t, c.Delete(ctx, &budget))
 	eventually(t, "after someone's delete", "1 of web, owned true", observe)
 
-	deployment.Annotations[budgets.Annotation] = "25%"
+	deployment.Annotations[annotation] = "25%"
 	must(t, c.Update(ctx, deployment))
 	eventually(t, "after a new limit", "25% of web, owned true", observe)
 
 	deployment.Annotations = nil
 	must(t, c.Update(ctx, deployment))
 	eventually(t, "without the annotation", "none", observe)
-
-	reporter, err := stowcache.Reporter(manager.GetCache())
-	must(t, err)
-	must(t, health.Ready(reporter, 0).Run(nil))
-	if watches := reporter.Status(); len(watches) != 2 || watches[0].Unpacked != "" || watches[1].Unpacked != "" {
-		t.Errorf("want two packed watches, got %+v", watches)
-	}
 }

@@ -11,15 +11,13 @@ import (
 
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
-
-	"github.com/kubestow/kubestow/examples/manager/budgets"
 )
 
 func main() {
 	probes := flag.String("probe-address", "127.0.0.1:8081", "where to serve /readyz")
 	flag.Parse()
 	ctrl.SetLogger(klog.Background())
-	manager, err := budgets.NewManager(ctrl.GetConfigOrDie(), *probes)
+	manager, err := newManager(ctrl.GetConfigOrDie(), *probes)
 	if err != nil {
 		log.Fatal(err)
 	}

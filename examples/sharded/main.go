@@ -45,7 +45,7 @@ func run(ctx context.Context, kubeconfig, namespace string) error {
 	if err != nil {
 		return err
 	}
-	shards, err := sharding.New(config, sharding.Options{Namespace: namespace, Name: "checksums"})
+	shards, err := sharding.New(config, sharding.Config{Namespace: namespace, Name: "checksums"})
 	if err != nil {
 		return err
 	}
@@ -68,6 +68,6 @@ func run(ctx context.Context, kubeconfig, namespace string) error {
 
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return shards.Run(ctx) })
-	tasks.Go(func() error { return checksums.Start(ctx) })
+	tasks.Go(func() error { return checksums.Run(ctx) })
 	return tasks.Wait()
 }

@@ -15,8 +15,6 @@ import (
 	"syscall"
 
 	"k8s.io/client-go/tools/clientcmd"
-
-	"github.com/kubestow/kubestow/examples/workqueue/replicator"
 )
 
 func main() {
@@ -34,5 +32,5 @@ func run(kubeconfig string) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	return replicator.Run(ctx, config)
+	return replicate(ctx, config)
 }

@@ -21,7 +21,7 @@ import (
 
 	"github.com/kubestow/kubestow/internal/decode"
 	"github.com/kubestow/kubestow/internal/pack"
-	"github.com/kubestow/kubestow/stowtest/workload"
+	"github.com/kubestow/kubestow/internal/workload"
 )
 
 type message interface {

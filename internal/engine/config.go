@@ -38,8 +38,15 @@ type Config struct {
 	Saving Saving
 }
 
+// An Option changes a Config. The root package's type is defined from it, so that
+// programs can pass one on and cannot look inside.
+type Option struct{ apply func(*Config) error }
+
+// NewOption returns an Option that calls apply.
+func NewOption(apply func(*Config) error) Option { return Option{apply} }
+
 // NewConfig applies options to the defaults.
-func NewConfig[Option ~func(*Config) error](options []Option) (Config, error) {
+func NewConfig[O ~struct{ apply func(*Config) error }](options []O) (Config, error) {
 	config := Config{
 		PageSize:        1000,
 		ConcurrentLists: 8,
@@ -53,7 +60,9 @@ func NewConfig[Option ~func(*Config) error](options []Option) (Config, error) {
 	}
 	var errs []error
 	for _, option := range options {
-		errs = append(errs, option(&config))
+		if apply := Option(option).apply; apply != nil {
+			errs = append(errs, apply(&config))
+		}
 	}
 	if config.Namespaces != nil && config.NamespaceSelector != nil {
 		errs = append(errs, errors.New("give either a set of namespaces or a selector for them, not both"))

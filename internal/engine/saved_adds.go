@@ -20,7 +20,7 @@ func (t *Table) RecordAdd(e *table.Entry) {
 func (v *saver) recordAdd(e *table.Entry) {
 	v.writing.Lock()
 	defer v.writing.Unlock()
-	if _, inFile := v.behind[e.Key()]; inFile || v.closed || v.status().Err != nil {
+	if _, inFile := v.behind[e.Key()]; inFile || v.closed || v.status().SaveErr != nil {
 		return
 	}
 	// The log of an earlier process may end in half a record, so it is never added to.

@@ -124,7 +124,7 @@ func (v *saver) open() (err error) {
 func (v *saver) load() mirror.Saved {
 	if v.refusal != nil {
 		v.mu.Lock()
-		v.state.NotWarm, v.state.Err = v.refusal, v.refusal
+		v.state.LoadErr, v.state.SaveErr = v.refusal, v.refusal
 		v.mu.Unlock()
 		v.source.mirror.Log.Info("This watch is not saved", "reason", v.refusal.Error())
 		return nil
@@ -147,7 +147,7 @@ func (v *saver) load() mirror.Saved {
 // started records how the source has started: warm, or why not.
 func (v *saver) started(notWarm error) {
 	v.mu.Lock()
-	v.state.Warm, v.state.NotWarm = notWarm == nil, notWarm
+	v.state.Warm, v.state.LoadErr = notWarm == nil, notWarm
 	v.mu.Unlock()
 	m := v.source.mirror
 	switch {
@@ -250,8 +250,8 @@ func (v *saver) write(version string, rows *table.Snapshot, behind map[string]*t
 // record keeps the outcome of using the file, and logs a failure once.
 func (v *saver) record(err error) {
 	v.mu.Lock()
-	isNew := err != nil && fmt.Sprint(v.state.Err) != err.Error()
-	v.state.Err = err
+	isNew := err != nil && fmt.Sprint(v.state.SaveErr) != err.Error()
+	v.state.SaveErr = err
 	v.mu.Unlock()
 	if isNew {
 		v.source.mirror.Log.Error(err, "Cannot use the state folder, going on without it")

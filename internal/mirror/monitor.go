@@ -82,14 +82,14 @@ func (m *Monitor) Status() health.Source {
 }
 
 // Describe turns the error of a request into one for callers.
-func (m *Monitor) Describe(verb string, err error) *health.Error {
+func (r Reporting) Describe(verb string, err error) *health.Error {
 	cause := classify(err)
 	if apierrors.IsNotFound(err) {
 		// A missing kind must not pass for a missing object.
-		err = &meta.NoResourceMatchError{PartialResource: m.Resource}
+		err = &meta.NoResourceMatchError{PartialResource: r.Resource}
 	}
 	return &health.Error{
-		Cause: cause, Verb: verb, Resource: m.Resource.GroupResource().String(), Namespace: m.Namespace,
+		Cause: cause, Verb: verb, Resource: r.Resource.GroupResource().String(), Namespace: r.Namespace,
 		Err: withoutURL(err),
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/kubestow/kubestow/internal/pack"
 	"github.com/kubestow/kubestow/internal/scan"
 	"github.com/kubestow/kubestow/internal/table"
-	"github.com/kubestow/kubestow/stowtest/workload"
+	"github.com/kubestow/kubestow/internal/workload"
 )
 
 func BenchmarkPack(b *testing.B) {

@@ -1,4 +1,5 @@
-// Package printable keeps text from a cluster or a file from driving a terminal.
+// Package printable readies values for people to read: numbers are rounded, and text
+// from a cluster or a file is kept from driving a terminal.
 package printable
 
 import (

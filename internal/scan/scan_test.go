@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubestow/kubestow/internal/scan"
-	"github.com/kubestow/kubestow/stowtest/workload"
+	"github.com/kubestow/kubestow/internal/workload"
 )
 
 // end feeds data to a Value in steps of this size.

@@ -29,22 +29,3 @@ func TestMeter(t *testing.T) {
 		t.Errorf("the work took %v of the process's %v", cpu, CPU())
 	}
 }
-
-func TestFormats(t *testing.T) {
-	for _, c := range []struct{ got, want string }{
-		{FormatBytes(550), "550 B"},
-		{FormatBytes(1000), "0.98 KiB"},
-		{FormatBytes(-21.34 * (1 << 20)), "-21.3 MiB"},
-		{FormatSeconds(0.0015), "1.50 ms"},
-		{FormatSeconds(0.9996), "1.00 s"},
-		{FormatSeconds(1234), "1234 s"},
-		{FormatNumber(9.996), "10.0"},
-		{FormatCount(999), "999"},
-		{FormatCount(1_000_000), "1,000,000"},
-		{FormatCount(-100_000), "-100,000"},
-	} {
-		if c.got != c.want {
-			t.Errorf("got %q, want %q", c.got, c.want)
-		}
-	}
-}

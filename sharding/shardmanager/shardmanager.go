@@ -43,7 +43,7 @@ func Reconciler(c *sharding.Coordinator, reconciler reconcile.Reconciler) reconc
 func Gained(c *sharding.Coordinator, informers cache.Informers, kind client.Object) source.Source {
 	return source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 		// The controller owns this goroutine: ctx ends when it stops.
-		go c.OnGain(ctx, func(gained func(types.NamespacedName) bool) error {
+		go c.FollowGains(ctx, func(gained func(types.NamespacedName) bool) error {
 			return eachKey(ctx, informers, kind, func(key types.NamespacedName) {
 				if gained(key) {
 					queue.Add(reconcile.Request{NamespacedName: key})

@@ -50,7 +50,7 @@ func must(t *testing.T, err error) {
 }
 
 func start(t *testing.T, server *stowtest.Server) *replica {
-	shards, err := sharding.New(server.Config(), sharding.Options{Namespace: "ops", Name: "test", Shards: 4})
+	shards, err := sharding.New(server.Config(), sharding.Config{Namespace: "ops", Name: "test", Shards: 4})
 	must(t, err)
 	manager, err := ctrl.NewManager(server.Config(), ctrl.Options{
 		NewCache: stowcache.NewWith(shards.CacheOption()), Metrics: metrics.Options{BindAddress: "0"},

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubestow/kubestow/e2e/bench/job"
-	"github.com/kubestow/kubestow/stowtest/workload"
+	"github.com/kubestow/kubestow/internal/workload"
 )
 
 const (

@@ -60,7 +60,7 @@ func controllerLoop(ctx context.Context, setup scenario.Setup) (*scenario.Cache,
 		return nil, err
 	}
 	controller.Watch(ctx, c, pods, controller.Self)
-	go mustRun(klog.NewContext(ctx, logr.Discard()), c.Start)
+	go mustRun(klog.NewContext(ctx, logr.Discard()), c.Run)
 	return reader, nil
 }
 

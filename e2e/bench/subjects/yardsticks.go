@@ -45,7 +45,7 @@ func unmarshal(ctx context.Context, setup scenario.Setup) (*scenario.Cache, erro
 
 // eachItem lists in protobuf, with kubestow's default requests.
 func eachItem(ctx context.Context, setup scenario.Setup, consume func(encoded []byte) error) error {
-	defaults, configErr := engine.NewConfig[func(*engine.Config) error](nil)
+	defaults, configErr := engine.NewConfig[engine.Option](nil)
 	client, err := wire.ForConfig(setup.Config, nil)
 	if err = cmp.Or(configErr, err); err != nil {
 		return err

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubestow/kubestow/internal/workload"
 	"github.com/kubestow/kubestow/stowtest"
-	"github.com/kubestow/kubestow/stowtest/workload"
 )
 
 const (

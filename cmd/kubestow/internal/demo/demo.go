@@ -7,7 +7,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/kubestow/kubestow/internal/usage"
+	"github.com/kubestow/kubestow/internal/printable"
 )
 
 // Options configure a demo.
@@ -74,5 +74,5 @@ func quantity(count int, noun string) string {
 	if count != 1 {
 		noun += "s"
 	}
-	return usage.FormatCount(count) + " " + noun
+	return printable.Count(count) + " " + noun
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubestow/kubestow/internal/usage"
+	"github.com/kubestow/kubestow/internal/printable"
 )
 
 // barWidth is in characters, and keeps the report within 80 columns.
@@ -30,18 +30,18 @@ func (r *Report) String() string {
 	row := func(label string, format func(float64) string, peer, ours float64) {
 		fmt.Fprintf(text, columns+"%s\n", label, format(peer), format(ours), compare(peer, ours))
 	}
-	row("Memory once synced", usage.FormatBytes, float64(r.peer.Memory), float64(r.ours.Memory))
-	row("Memory after the changes", usage.FormatBytes, float64(r.peer.MemoryAfter), float64(r.ours.MemoryAfter))
-	row("Growth of peak RSS", usage.FormatBytes, float64(r.peer.Peak), float64(r.ours.Peak))
-	row("Time to sync", usage.FormatSeconds, r.peer.SyncTime.Seconds(), r.ours.SyncTime.Seconds())
-	row("CPU to sync", usage.FormatSeconds, r.peer.SyncCPU.Seconds(), r.ours.SyncCPU.Seconds())
-	row("CPU to follow the changes", usage.FormatSeconds, r.peer.ChurnCPU.Seconds(), r.ours.ChurnCPU.Seconds())
+	row("Memory once synced", printable.Bytes, float64(r.peer.Memory), float64(r.ours.Memory))
+	row("Memory after the changes", printable.Bytes, float64(r.peer.MemoryAfter), float64(r.ours.MemoryAfter))
+	row("Growth of peak RSS", printable.Bytes, float64(r.peer.Peak), float64(r.ours.Peak))
+	row("Time to sync", printable.Seconds, r.peer.SyncTime.Seconds(), r.ours.SyncTime.Seconds())
+	row("CPU to sync", printable.Seconds, r.peer.SyncCPU.Seconds(), r.ours.SyncCPU.Seconds())
+	row("CPU to follow the changes", printable.Seconds, r.peer.ChurnCPU.Seconds(), r.ours.ChurnCPU.Seconds())
 
 	text.WriteString("\n  Memory for each pod\n")
 	largest := float64(max(1, r.peer.Memory, r.ours.Memory))
 	bar := func(library string, memory int64) {
 		cells := max(1, int(math.Round(barWidth*float64(memory)/largest)))
-		fmt.Fprintf(text, "  %-10s %s %s\n", library, strings.Repeat("█", cells), usage.FormatBytes(float64(memory)/float64(r.pods)))
+		fmt.Fprintf(text, "  %-10s %s %s\n", library, strings.Repeat("█", cells), printable.Bytes(float64(memory)/float64(r.pods)))
 	}
 	bar(clientGo, r.peer.Memory)
 	bar(kubestow, r.ours.Memory)

@@ -83,8 +83,8 @@ func Run(ctx context.Context, source *cluster.Cluster, resource cluster.Resource
 		}
 	}
 	cache.Close()
-	if saved := savedOf(objects.Status()); saved.Err != nil {
-		return fmt.Errorf("cannot save to --state-dir, so the next start repeats some changes: %w", saved.Err)
+	if saved := savedOf(objects.Status()); saved.SaveErr != nil {
+		return fmt.Errorf("cannot save to --state-dir, so the next start repeats some changes: %w", saved.SaveErr)
 	}
 	return nil
 }
@@ -110,14 +110,14 @@ func start(ctx context.Context, objects *mirror, options *Options) (iter.Seq[cha
 	}
 	// The first save shows whether the folder can be used, before anything is printed.
 	saved := savedOf(objects.Status())
-	for ; saved.At.IsZero() && saved.Err == nil && ctx.Err() == nil; saved = savedOf(objects.Status()) {
+	for ; saved.At.IsZero() && saved.SaveErr == nil && ctx.Err() == nil; saved = savedOf(objects.Status()) {
 		time.Sleep(5 * time.Millisecond)
 	}
-	if saved.Err != nil {
-		return nil, fmt.Errorf("cannot use --state-dir: %w", saved.Err)
+	if saved.SaveErr != nil {
+		return nil, fmt.Errorf("cannot use --state-dir: %w", saved.SaveErr)
 	}
-	if saved.NotWarm != nil && !errors.Is(saved.NotWarm, fs.ErrNotExist) {
-		options.Tell(fmt.Sprintf("listed everything again, and did not resume from the saved state: %v", saved.NotWarm))
+	if saved.LoadErr != nil && !errors.Is(saved.LoadErr, fs.ErrNotExist) {
+		options.Tell(fmt.Sprintf("listed everything again, and did not resume from the saved state: %v", saved.LoadErr))
 	}
 	return objects.Resume(ctx)
 }

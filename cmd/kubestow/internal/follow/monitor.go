@@ -28,7 +28,7 @@ func monitor(ctx context.Context, status func() health.Watch, tell func(string))
 			watch.LastError = nil
 		}
 		outage.update(watch.LastError, tell)
-		saving.update(savedOf(watch).Err, tell)
+		saving.update(savedOf(watch).SaveErr, tell)
 	}
 }
 

@@ -23,8 +23,8 @@ import (
 	"github.com/kubestow/kubestow"
 	"github.com/kubestow/kubestow/cmd/kubestow/internal/cluster"
 	"github.com/kubestow/kubestow/internal/usage"
+	"github.com/kubestow/kubestow/internal/workload"
 	"github.com/kubestow/kubestow/stowtest"
-	"github.com/kubestow/kubestow/stowtest/workload"
 )
 
 func must(t *testing.T, err error) {

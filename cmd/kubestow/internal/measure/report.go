@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kubestow/kubestow/internal/printable"
-	"github.com/kubestow/kubestow/internal/usage"
 )
 
 // A Report has the figures of each resource, largest first.
@@ -89,10 +88,10 @@ func (r *Report) table() string {
 	line := func(name string, f Figures) {
 		clientGo, kubestow, ratio := "-", "-", "-"
 		if f.Kubestow > 0 {
-			clientGo, kubestow = usage.FormatBytes(float64(f.ClientGo)), usage.FormatBytes(float64(f.Kubestow))
+			clientGo, kubestow = printable.Bytes(float64(f.ClientGo)), printable.Bytes(float64(f.Kubestow))
 			ratio = fmt.Sprintf("%.1f×", float64(f.ClientGo)/float64(f.Kubestow))
 		}
-		text = fmt.Appendf(text, columns, width, name, usage.FormatCount(f.Objects), clientGo, kubestow, ratio)
+		text = fmt.Appendf(text, columns, width, name, printable.Count(f.Objects), clientGo, kubestow, ratio)
 	}
 	for i, row := range r.Resources {
 		line(names[i], row.Figures)
@@ -114,7 +113,7 @@ func (r *Report) notes() (notes []string) {
 		notes = append(notes, "The file has no managedFields, which an informer holds too.\nTo count them, pass --show-managed-fields to kubectl get.")
 	}
 	if r.Total.Repeats > 0 {
-		notes = append(notes, fmt.Sprintf("Left out as repeats of an earlier object: %s.", usage.FormatCount(r.Total.Repeats)))
+		notes = append(notes, fmt.Sprintf("Left out as repeats of an earlier object: %s.", printable.Count(r.Total.Repeats)))
 	}
 	var forbidden []string
 	for _, skipped := range r.Skipped {

@@ -40,5 +40,5 @@ func run(ctx context.Context, config *rest.Config, report func(*corev1.Pod)) err
 		return err
 	}
 	controller.Watch(ctx, reporter, pods, controller.Self)
-	return reporter.Start(ctx)
+	return reporter.Run(ctx)
 }

@@ -1,5 +1,4 @@
-// Package replicator keeps a ConfigMap in every namespace that a SharedConfig selects.
-package replicator
+package main
 
 import (
 	"context"
@@ -32,8 +31,8 @@ type controller struct {
 	queue      workqueue.TypedRateLimitingInterface[string] // Names of SharedConfigs.
 }
 
-// Run runs the controller until ctx ends.
-func Run(ctx context.Context, config *rest.Config) error {
+// replicate runs the controller until ctx ends.
+func replicate(ctx context.Context, config *rest.Config) error {
 	// The listers then have each copy that was made, so none is created twice.
 	config = kubestow.TrackWrites(config)
 	client, err := kubernetes.NewForConfig(config)

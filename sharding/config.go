@@ -16,8 +16,8 @@ const (
 	maxShards     = 1024
 )
 
-// Options configure a [Coordinator]. Give every replica the same.
-type Options struct {
+// Config describes a [Coordinator]. Give every replica the same.
+type Config struct {
 	// Namespace is where the Leases are. Name begins their names, and must be a DNS
 	// label. Replicas with the same of both share the work.
 	Namespace, Name string
@@ -37,29 +37,29 @@ type Options struct {
 	LeaseDuration, RenewDeadline, RetryPeriod time.Duration
 }
 
-func (o *Options) complete() error {
-	o.Shards = cmp.Or(o.Shards, defaultShards)
-	o.LeaseDuration = cmp.Or(o.LeaseDuration, 15*time.Second)
-	o.RenewDeadline = cmp.Or(o.RenewDeadline, 10*time.Second)
-	o.RetryPeriod = cmp.Or(o.RetryPeriod, 2*time.Second)
-	if problems := validation.IsDNS1123Label(o.Namespace); len(problems) > 0 {
-		return fmt.Errorf("invalid Namespace %q: %s", o.Namespace, strings.Join(problems, "; "))
+func (c *Config) complete() error {
+	c.Shards = cmp.Or(c.Shards, defaultShards)
+	c.LeaseDuration = cmp.Or(c.LeaseDuration, 15*time.Second)
+	c.RenewDeadline = cmp.Or(c.RenewDeadline, 10*time.Second)
+	c.RetryPeriod = cmp.Or(c.RetryPeriod, 2*time.Second)
+	if problems := validation.IsDNS1123Label(c.Namespace); len(problems) > 0 {
+		return fmt.Errorf("invalid Namespace %q: %s", c.Namespace, strings.Join(problems, "; "))
 	}
-	if problems := validation.IsDNS1123Label(o.Name); len(problems) > 0 {
-		return fmt.Errorf("invalid Name %q: %s", o.Name, strings.Join(problems, "; "))
+	if problems := validation.IsDNS1123Label(c.Name); len(problems) > 0 {
+		return fmt.Errorf("invalid Name %q: %s", c.Name, strings.Join(problems, "; "))
 	}
 	switch {
-	case o.Shards < 1 || o.Shards > maxShards:
-		return fmt.Errorf("the number of Shards must be from 1 to %d, not %d", maxShards, o.Shards)
-	case o.LeaseDuration%time.Second != 0:
-		return fmt.Errorf("the LeaseDuration must be whole seconds, not %v", o.LeaseDuration)
-	case o.LeaseDuration <= o.RenewDeadline:
-		return fmt.Errorf("the LeaseDuration of %v must exceed the RenewDeadline of %v", o.LeaseDuration, o.RenewDeadline)
-	case o.RetryPeriod < 0 || float64(o.RenewDeadline) <= leaderelection.JitterFactor*float64(o.RetryPeriod):
-		return fmt.Errorf("the RetryPeriod of %v must be positive, and well below the RenewDeadline of %v", o.RetryPeriod, o.RenewDeadline)
+	case c.Shards < 1 || c.Shards > maxShards:
+		return fmt.Errorf("the number of Shards must be from 1 to %d, not %d", maxShards, c.Shards)
+	case c.LeaseDuration%time.Second != 0:
+		return fmt.Errorf("the LeaseDuration must be whole seconds, not %v", c.LeaseDuration)
+	case c.LeaseDuration <= c.RenewDeadline:
+		return fmt.Errorf("the LeaseDuration of %v must exceed the RenewDeadline of %v", c.LeaseDuration, c.RenewDeadline)
+	case c.RetryPeriod < 0 || float64(c.RenewDeadline) <= leaderelection.JitterFactor*float64(c.RetryPeriod):
+		return fmt.Errorf("the RetryPeriod of %v must be positive, and well below the RenewDeadline of %v", c.RetryPeriod, c.RenewDeadline)
 	}
 	return nil
 }
 
 // requestTimeout leaves time for a second try when a request hangs.
-func (o *Options) requestTimeout() time.Duration { return o.RenewDeadline / 2 }
+func (c *Config) requestTimeout() time.Duration { return c.RenewDeadline / 2 }

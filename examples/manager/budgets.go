@@ -1,5 +1,4 @@
-// Package budgets keeps a PodDisruptionBudget beside each Deployment that asks for one.
-package budgets
+package main
 
 import (
 	"context"
@@ -13,7 +12,6 @@ import (
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/config"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -22,18 +20,17 @@ import (
 	"github.com/kubestow/kubestow/stowcache"
 )
 
-// Annotation holds the number or percentage of a Deployment's pods that may be
+// annotation holds the number or percentage of a Deployment's pods that may be
 // unavailable.
-const Annotation = "example.com/max-unavailable"
+const annotation = "example.com/max-unavailable"
 
-// NewManager returns a manager that runs the controller, and serves /readyz at an address.
-func NewManager(cluster *rest.Config, probeAddress string) (ctrl.Manager, error) {
+// newManager returns a manager that runs the controller, and serves /readyz at an address.
+func newManager(cluster *rest.Config, probeAddress string) (ctrl.Manager, error) {
 	// TrackWrites is optional. With it, a reconcile never misses the budget that the last one made.
 	manager, err := ctrl.NewManager(kubestow.TrackWrites(cluster), ctrl.Options{
 		NewCache:               stowcache.New, // The one line that adopts kubestow.
 		HealthProbeBindAddress: probeAddress,
 		Metrics:                metrics.Options{BindAddress: "0"},
-		Controller:             config.Controller{SkipNameValidation: new(true)},
 	})
 	if err != nil {
 		return nil, err
@@ -56,7 +53,7 @@ type reconciler struct{ client client.Client }
 // Reconcile is not called for a deleted Deployment. The garbage collector removes its budget.
 func (r reconciler) Reconcile(ctx context.Context, deployment *appsv1.Deployment) (ctrl.Result, error) {
 	budget := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: deployment.Namespace, Name: deployment.Name}}
-	limit, wanted := deployment.Annotations[Annotation]
+	limit, wanted := deployment.Annotations[annotation]
 	if !wanted || deployment.DeletionTimestamp != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(r.remove(ctx, deployment, budget))
 	}
