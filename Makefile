@@ -1,5 +1,6 @@
 MODULES := . e2e
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+OLDER_KUBERNETES ?= 1.32.3 1.33.4
 FUZZTIME ?= 5s
 
 # Starts a recipe line that needs the control plane. The assignment stands alone
@@ -11,16 +12,19 @@ WITH_CONTROL_PLANE := set -e; KUBEBUILDER_ASSETS=$$(hack/install-control-plane.s
 # With -trimpath, Go's build cache also serves a copy of the sources elsewhere.
 AS_RELEASED := set -e; GOFLAGS="$$(go env GOFLAGS) -trimpath"; export GOFLAGS CGO_ENABLED=0;
 
-.PHONY: help test test-oldest test-install build vet lint api api-record cross dist fuzz bench conformance soak tidy
+.PHONY: help test test-older test-install build vet lint api api-record cross dist fuzz bench conformance soak tidy
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+# Go's test cache cannot see the servers and programs that e2e runs, hence -count=1.
 test: ## Run the tests under -race, installing a control plane where it is missing
-	$(WITH_CONTROL_PLANE) for module in $(MODULES); do go -C $$module test -race -timeout 30m ./...; done
+	go test -race -timeout 30m ./...
+	$(WITH_CONTROL_PLANE) go -C e2e test -count=1 -race -timeout 30m ./...
 
-test-oldest: ## Run the core's and the adapters' real-server tests on the oldest supported Kubernetes
-	set -e; assets=$$(hack/install-control-plane.sh oldest); KUBEBUILDER_ASSETS=$$assets go -C e2e test -race ./core ./informers ./stowcache $(ARGS)
+test-older: ## Run the core's and the adapters' real-server tests on each of OLDER_KUBERNETES
+	set -e; for version in $(OLDER_KUBERNETES); do assets=$$(hack/install-control-plane.sh $$version); \
+		KUBEBUILDER_ASSETS=$$assets go -C e2e test -count=1 -race ./core ./informers ./stowcache $(ARGS); done
 
 test-install: ## Install the command and the library as a user would, outside the checkout
 	$(AS_RELEASED) go -C e2e test -count=1 -timeout 30m ./release -install $(ARGS)
@@ -30,6 +34,7 @@ build: ## Compile every package
 
 vet: ## Run go vet
 	set -e; for module in $(MODULES); do go -C $$module vet ./...; done
+	go build -tags fieldsv1string ./internal/decode
 
 lint: ## Run golangci-lint, installing it where it is missing
 	set -e; lint=$$(hack/install-golangci-lint.sh); for module in $(MODULES); do (cd $$module && "$$lint" run ./...); done

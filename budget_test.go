@@ -1,10 +1,14 @@
 package kubestow_test
 
 import (
+	"math"
+	"net/http"
+	goruntime "runtime"
 	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubestow/kubestow/internal/decode"
@@ -39,6 +43,43 @@ func TestBytesPerObjectDoNotGrow(t *testing.T) {
 	})
 }
 
+// TestASyncTakesNoMoreOfTheHeap replays a recorded list, so that the server's
+// own work is not counted.
+func TestASyncTakesNoMoreOfTheHeap(t *testing.T) {
+	const count = 2000
+	run(t, func(w *world) {
+		for p := range workload.Pods(1, count) {
+			w.put(p)
+		}
+		recorded, err := w.client().CoreV1().RESTClient().Get().Resource("pods").SetHeader("Accept", runtime.ContentTypeProtobuf).DoRaw(w.Context())
+		w.check(err)
+		body := string(recorded)
+		w.intercept(func(request *http.Request) *http.Response {
+			if !request.URL.Query().Has("limit") {
+				return nil
+			}
+			response := reply(http.StatusOK, body)
+			response.Header.Set("Content-Type", runtime.ContentTypeProtobuf)
+			return response
+		})
+
+		watch[corev1.Pod](w, w.cache()) // The first also fills the caches of reflect and encoding/json.
+		start := heapNow()
+		watch[corev1.Pod](w, w.cache())
+		synced := heapNow()
+		expectAtMost(t, "live bytes for each pod", float64(synced.HeapAlloc-start.HeapAlloc)/count, 930)
+		expectAtMost(t, "bytes allocated to sync a pod", float64(synced.TotalAlloc-start.TotalAlloc)/count, 1480)
+		expectAtMost(t, "allocations to sync a pod", float64(synced.Mallocs-start.Mallocs)/count, 7.6)
+	})
+}
+
+func heapNow() (stats goruntime.MemStats) {
+	goruntime.GC()
+	goruntime.GC() // The second empties the pools.
+	goruntime.ReadMemStats(&stats)
+	return stats
+}
+
 func TestAllocationsDoNotGrow(t *testing.T) {
 	codec, packer := decode.NewCodec(&corev1.Pod{}, schema.GroupVersionKind{}), new(pack.Packer)
 	pods := slices.Collect(workload.Pods(1, 500))
@@ -56,5 +97,21 @@ func TestAllocationsDoNotGrow(t *testing.T) {
 	}
 	expectAtMost(t, "allocations to check a pod", forEach(func(i int) { _ = codec.Check(raws[i]) }), 0.1)
 	expectAtMost(t, "allocations to pack a pod", forEach(func(i int) { blobs[i] = packer.Pack(raws[i], families[pods[i].GenerateName]) }), 1.5)
-	expectAtMost(t, "allocations to decode a pod", forEach(func(i int) { codec.Decode(new(corev1.Pod), blobs[i]) }), 172)
+
+	// Under -race a pool drops its buffers at random, so each pod counts at its best.
+	const sampled, tries = 100, 8
+	var allocations, bytes uint64
+	for i := range sampled {
+		fewest, least := uint64(math.MaxUint64), uint64(math.MaxUint64)
+		for range tries {
+			var before, after goruntime.MemStats
+			goruntime.ReadMemStats(&before)
+			codec.Decode(new(corev1.Pod), blobs[i*len(blobs)/sampled])
+			goruntime.ReadMemStats(&after)
+			fewest, least = min(fewest, after.Mallocs-before.Mallocs), min(least, after.TotalAlloc-before.TotalAlloc)
+		}
+		allocations, bytes = allocations+fewest, bytes+least
+	}
+	expectAtMost(t, "allocations to decode a pod", float64(allocations)/sampled, 165)
+	expectAtMost(t, "bytes allocated to decode a pod", float64(bytes)/sampled, 22_000)
 }

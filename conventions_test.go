@@ -58,8 +58,7 @@ func TestAThrottledPageIsAskedForAgain(t *testing.T) {
 			}
 			return nil
 		})
-		mirror := watch[corev1.Pod](w, w.cache(kubestow.WithPageSize(2)), kubestow.InBackground())
-		w.wait(time.Minute)
+		mirror := watch[corev1.Pod](w, w.cache(kubestow.WithPageSize(2))) // It takes most of a minute.
 		if w.expectServersPods(mirror); firstPages.Load() != 1 {
 			w.Errorf("the list began %d times", firstPages.Load())
 		}

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the binaries of a Kubernetes control plane where they are missing,
-# and prints the folder that holds them: hack/install-control-plane.sh [oldest]
+# and prints the folder that holds them: hack/install-control-plane.sh [VERSION]
 #
 #   KUBEBUILDER_ASSETS set  that folder is used as it is
 #   micromamba on PATH      etcd, etcd-old, kube-apiserver, kube-controller-manager,
@@ -12,23 +12,17 @@
 set -euo pipefail
 
 kubernetes_version=1.34.3
-# Earlier servers refuse streaming lists by default, which the tests require.
-oldest_kubernetes_version=1.32.3
 old_etcd_version=3.4.16
 setup_envtest=sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3
 
-case $* in
-"") ;;
-oldest)
+if (($# > 1)) || [[ ! ${1:-$kubernetes_version} =~ ^1\.[0-9]+\.[0-9]+$ ]]; then
+	echo "Usage: $0 [VERSION], such as $kubernetes_version" >&2
+	exit 2
+elif (($# == 1)); then
 	# The user's own folder holds some other version.
 	unset KUBEBUILDER_ASSETS
-	kubernetes_version=$oldest_kubernetes_version
-	;;
-*)
-	echo "Usage: $0 [oldest]" >&2
-	exit 2
-	;;
-esac
+	kubernetes_version=$1
+fi
 
 if [[ -n ${KUBEBUILDER_ASSETS:-} ]]; then
 	for name in etcd kube-apiserver; do

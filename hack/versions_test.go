@@ -48,8 +48,8 @@ func TestTheStatedVersionsAreTheTestedOnes(t *testing.T) {
 	}
 	expect(script, `setup-envtest@(\S+)`, required("go.mod", "sigs.k8s.io/controller-runtime"))
 
-	oldest, newest := find(t, script, `^oldest_kubernetes_version=(\S+)`), find(t, script, `^kubernetes_version=(\S+)`)
-	expect(page, `^\| Kubernetes \| (.*?) \|`, minor(oldest)+" to "+minor(newest))
+	older, newest := strings.Fields(find(t, "Makefile", `^OLDER_KUBERNETES \?= (.*)`)), find(t, script, `^kubernetes_version=(\S+)`)
+	expect(page, `^\| Kubernetes \| (.*?) \|`, minor(older[0])+" to "+minor(newest))
 	expect(page, "on (\\S+) \\(`make test`\\)", newest)
-	expect(page, "on (\\S+) \\(`make test-oldest`\\)", oldest)
+	expect(page, "adapters on (.+) \\(`make test-older`\\)", strings.Join(older, " and "))
 }

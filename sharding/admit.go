@@ -13,6 +13,9 @@ import (
 //
 // A key of another replica gets the zero result and no error, so it is not retried.
 // So does one whose shard goes while it is reconciled: the next owner starts afresh.
+//
+// It is for the native API and stowcache, whose reads wait for a gained shard or fail.
+// Over informers' listers, use Admit.
 func Wrap[Result any](c *Coordinator, reconcile func(context.Context, types.NamespacedName) (Result, error)) func(context.Context, types.NamespacedName) (Result, error) {
 	return func(ctx context.Context, key types.NamespacedName) (skipped Result, _ error) {
 		work, ok := c.admit(ctx, key)
@@ -33,6 +36,8 @@ func Wrap[Result any](c *Coordinator, reconcile func(context.Context, types.Name
 //
 // After a gain it waits, as WaitForCacheSync does at the start, until the caches have
 // listed the key's namespace. A generated lister would report it empty before that.
+// A kind that cannot be listed keeps it waiting until ctx ends. The key is then still
+// this replica's, so ok is true and the returned context has ended: check that, and retry.
 //
 // The context ends with the cause [ErrHandedOver] or [ErrShardLost] when the shard
 // goes. A handover waits for done, but a lost Lease cannot.

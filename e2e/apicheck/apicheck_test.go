@@ -64,7 +64,7 @@ func (Engine) Start() {}
 // listEdited lists the library after replacing old with changed in its sources.
 func listEdited(t *testing.T, old, changed string) []string {
 	t.Helper()
-	if !strings.Contains(library+engine, old) {
+	if sources := library + engine; !strings.Contains(sources, old) {
 		t.Fatalf("the library has no %q", old)
 	}
 	dir := t.TempDir()

@@ -185,6 +185,9 @@ func mirrorEachWay[T any, P kubestow.ObjectPointer[T]](t *testing.T, s subject, 
 	byLabel, err := labels.Parse(s.selectors.LabelSelector)
 	check(t, err)
 	_, metadataOnly := any(new(T)).(*metav1.PartialObjectMetadata)
+	version, err := s.plane.Client().Discovery().ServerVersion()
+	check(t, err)
+	streams := version.Minor != "33" // That release turned streaming lists off, so there the fallback is tested.
 	mirrors := map[string]*kubestow.Mirror[T]{}
 	for form, options := range map[string][]kubestow.Option{
 		"list": nil, "list gzip": nil,
@@ -196,8 +199,8 @@ func mirrorEachWay[T any, P kubestow.ObjectPointer[T]](t *testing.T, s subject, 
 		mirrors[form] = watch[T, P](t, newCache(t, intercept(config, traffic.intercept), options...),
 			kubestow.OfResource(s.resource), kubestow.InNamespace(s.namespace), kubestow.MatchingLabels(byLabel),
 			kubestow.MatchingFields(fields.ParseSelectorOrDie(s.selectors.FieldSelector)))
-		if s.large && !metadataOnly && !traffic.saw(form) || form == "stream" && traffic.saw("list") {
-			t.Errorf("%T was not fetched as a %s", new(T), form)
+		if s.large && !metadataOnly && !traffic.saw(form) || form == "stream" && traffic.saw("list") == streams {
+			t.Errorf("%T was not fetched as a %s (the server streams: %t)", new(T), form, streams)
 		}
 	}
 	return func() {

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kubestow/kubestow/internal/table"
@@ -182,6 +183,9 @@ func (c *Cache) decodeShared(e *table.Entry, hot bool) any {
 	if size == 0 {
 		size = SizeOf(object)
 	}
+	if hot && !c.codec.IsQuick() {
+		size -= c.shareFieldSets(object)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if held := e.Decoded.Load(); held != nil {
@@ -192,6 +196,21 @@ func (c *Cache) decodeShared(e *table.Entry, hot bool) any {
 		c.keepInWindow(e, decoded)
 	}
 	return object
+}
+
+// shareFieldSets does for another decoder's object what ours does as it goes, and
+// returns the bytes saved.
+func (c *Cache) shareFieldSets(object runtime.Object) (saved int) {
+	accessor, ok := object.(metav1.Object)
+	if !ok || c.codec.isUnstructured() {
+		return 0
+	}
+	for _, entry := range accessor.GetManagedFields() {
+		if raw := entry.FieldsV1.GetRawBytes(); len(raw) > 0 {
+			saved += len(raw) - c.fieldSets.fill(entry.FieldsV1, raw)
+		}
+	}
+	return saved
 }
 
 func (c *Cache) keepHot(e *table.Entry, decoded *table.Decoded, object runtime.Object) bool {

@@ -96,11 +96,32 @@ func TestTheBudgetCapsDecodedBytes(t *testing.T) {
 	})
 }
 
+// asJSON gives the same objects as a server sends custom resources.
+func asJSON(t *testing.T, cache *decode.Cache, entries []*table.Entry) (converted []*table.Entry) {
+	for _, e := range entries {
+		var header scan.Header
+		pod := new(corev1.Pod)
+		cache.DecodeInto(e, pod)
+		raw, err := json.Marshal(pod)
+		if err != nil || header.Read(raw) != nil {
+			t.Fatal("a pod does not encode", err)
+		}
+		converted = append(converted, new(table.Builder).Packed(&header, pack.Plain(raw), nil))
+	}
+	return converted
+}
+
 func TestACopyOfAHotObjectIsTheCallersOwn(t *testing.T) {
 	withCache(t, nil, func(t *testing.T, cache *decode.Cache, entries []*table.Entry) {
-		passes(5, time.Second, entries, cache.Read)
+		entries = asJSON(t, cache, entries)
+		passes(3, time.Second, entries, cache.Read)
+		decodes := cache.Stats().Decodes
 		for _, e := range entries {
 			scribble(reflect.ValueOf(cache.ReadCopy(e, nil)))
+			scribble(reflect.ValueOf(cache.ReadCopy(e, new(corev1.Pod))))
+		}
+		if cache.Stats().Decodes != decodes {
+			t.Fatal("the copies were not made from the hot objects")
 		}
 		for _, e := range entries {
 			want := new(corev1.Pod)
@@ -111,26 +132,14 @@ func TestACopyOfAHotObjectIsTheCallersOwn(t *testing.T) {
 	})
 }
 
-func TestCopiesComeFromAHotObjectOnlyWhereDecodingIsSlow(t *testing.T) {
+func TestCopyingKeepsObjectsDecodedOnlyWhereDecodingIsSlow(t *testing.T) {
 	withCache(t, nil, func(t *testing.T, cache *decode.Cache, entries []*table.Entry) {
 		readCopy := func(e *table.Entry) any { return cache.ReadCopy(e, nil) }
 		if passes(5, time.Second, entries, readCopy); cache.Stats().Objects != 0 {
 			t.Errorf("copies from protobuf keep %d objects decoded", cache.Stats().Objects)
 		}
-		for i, e := range entries {
-			var header scan.Header
-			raw, err := json.Marshal(readCopy(e))
-			if err != nil || header.Read(raw) != nil {
-				t.Fatal("a pod does not encode", err)
-			}
-			entries[i] = new(table.Builder).Packed(&header, pack.Plain(raw), nil)
-		}
-		if passes(5, time.Second, entries, readCopy); cache.Stats().Objects != podCount {
+		if passes(5, time.Second, asJSON(t, cache, entries), readCopy); cache.Stats().Objects != podCount {
 			t.Errorf("copies from JSON keep %d objects decoded", cache.Stats().Objects)
-		}
-		scribble(reflect.ValueOf(readCopy(entries[0])))
-		if cache.Read(entries[0]).(*corev1.Pod).Name == "" {
-			t.Error("a hot object was changed through a copy")
 		}
 	})
 }
@@ -151,13 +160,19 @@ func TestAChangeToSharedManagedFieldsReachesNoLaterDecode(t *testing.T) {
 
 func TestSiblingsShareTheirManagedFields(t *testing.T) {
 	withCache(t, nil, func(t *testing.T, cache *decode.Cache, entries []*table.Entry) {
-		firstBytes := map[*byte]bool{}
-		for _, e := range entries {
-			firstBytes[&cache.Peek(e).(*corev1.Pod).ManagedFields[0].FieldsV1.GetRawBytes()[0]] = true
+		expectShared := func(encoding string, entries []*table.Entry) {
+			firstBytes := map[*byte]bool{}
+			for _, e := range entries {
+				firstBytes[&cache.Peek(e).(*corev1.Pod).ManagedFields[0].FieldsV1.GetRawBytes()[0]] = true
+			}
+			if len(firstBytes) > podCount/2 {
+				t.Errorf("%d pods from %s have %d copies of their controllers' fields", podCount, encoding, len(firstBytes))
+			}
 		}
-		if len(firstBytes) > podCount/2 {
-			t.Errorf("%d pods have %d copies of their controllers' fields", podCount, len(firstBytes))
-		}
+		expectShared("protobuf", entries)
+		entries = asJSON(t, cache, entries)
+		passes(3, time.Second, entries, cache.Read)
+		expectShared("JSON", entries)
 	})
 }
 

@@ -156,8 +156,11 @@ func (m *Mirror) fetchPages(ctx context.Context, options metav1.ListOptions) (*f
 		if err != nil {
 			return nil, explain(ctx, err)
 		}
-		refusals = 0
-		backoff.Reset()
+		if refusals > 0 {
+			refusals = 0
+			backoff.Reset()
+			m.wentOn()
+		}
 		if request.Continue == "" {
 			list.version = page.ResourceVersion
 		}

@@ -178,6 +178,15 @@ func (m *Monitor) listed(start time.Time, cause health.RelistCause) {
 	m.OnSettled()
 }
 
+// wentOn records that a list has got past a failure. For the first list that ends the
+// run of failures, so that callers wait for it and are not turned away.
+func (m *Monitor) wentOn() {
+	if synced, _ := m.Standing(); !synced {
+		m.recovered()
+		m.OnSettled()
+	}
+}
+
 func (m *Monitor) confirmed() {
 	m.confirmedAt(time.Now())
 	m.recovered()

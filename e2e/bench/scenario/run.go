@@ -94,6 +94,7 @@ func (r *run) sync(ctx context.Context, setup Setup) (err error) {
 	}
 	setup.Config.DisableCompression = r.ListMode.Uncompressed
 	setup.Resources, setup.ListMode = r.target.Resources, r.ListMode
+	setup.ClusterScoped = r.target.Keys[0].Namespace == ""
 	if r.meter, err = usage.Start(); err != nil {
 		return err
 	}

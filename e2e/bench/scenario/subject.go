@@ -24,10 +24,11 @@ type Subject func(ctx context.Context, setup Setup) (*Cache, error)
 
 // Setup says what a subject is to mirror, and how.
 type Setup struct {
-	Config    *rest.Config
-	Resources []schema.GroupVersionResource
-	ListMode  job.ListMode
-	StateDir  string // Only the native subject takes it.
+	Config        *rest.Config
+	Resources     []schema.GroupVersionResource
+	ClusterScoped bool // Of the first resource.
+	ListMode      job.ListMode
+	StateDir      string // Only the native subject takes it.
 
 	// Only the subjects with client-go's interfaces take the rest.
 

@@ -58,7 +58,14 @@ func onManagerCache(ctx context.Context, setup scenario.Setup, newCache cache.Ne
 		return nil, err
 	}
 	newObject, newList := form(kind), form(kind.GroupVersion().WithKind(kind.Kind+"List"))
-	reader, err := newCache(setup.Config, cache.Options{})
+	// A manager lends its cache the REST mapper that it has anyway. This one stands in
+	// for that, so that neither cache is charged for the server's discovery.
+	mapper, scope := meta.NewDefaultRESTMapper(nil), meta.RESTScopeNamespace
+	if setup.ClusterScoped {
+		scope = meta.RESTScopeRoot
+	}
+	mapper.Add(kind, scope)
+	reader, err := newCache(setup.Config, cache.Options{Mapper: mapper})
 	if err != nil {
 		return nil, err
 	}
