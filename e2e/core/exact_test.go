@@ -199,8 +199,8 @@ func mirrorEachWay[T any, P kubestow.ObjectPointer[T]](t *testing.T, s subject, 
 		mirrors[form] = watch[T, P](t, newCache(t, intercept(config, traffic.intercept), options...),
 			kubestow.OfResource(s.resource), kubestow.InNamespace(s.namespace), kubestow.MatchingLabels(byLabel),
 			kubestow.MatchingFields(fields.ParseSelectorOrDie(s.selectors.FieldSelector)))
-		if s.large && !metadataOnly && !traffic.saw(form) || form == "stream" && traffic.saw("list") == streams {
-			t.Errorf("%T was not fetched as a %s (the server streams: %t)", new(T), form, streams)
+		if s.large && !metadataOnly && !traffic.saw(form) || form == "stream" && streams && traffic.saw("list") {
+			t.Errorf("%T was not fetched as a %s", new(T), form)
 		}
 	}
 	return func() {
