@@ -20,6 +20,10 @@ const (
 	// back to packed, and so does one in the window that was not read at all.
 	sweepPeriod = 30 * time.Second
 	hotReads    = 5
+
+	// A deep copy beats a quick decode only while its source is in the processor's
+	// caches, so such reads keep no more than copiedBytes decoded.
+	copiedBytes = 2 << 20
 )
 
 // A Cache decodes the entries of one table, and keeps two sets of them decoded.
@@ -157,12 +161,12 @@ func (c *Cache) ReadCopy(e *table.Entry, target runtime.Object) runtime.Object {
 
 // worthCopying returns the shared object to copy from, or nil where a decode is better.
 func (c *Cache) worthCopying(e *table.Entry) any {
-	if e.IsPacked() && c.codec.IsQuick() {
-		return nil
-	}
 	if held := touch(e); held != nil {
 		c.hits.Add(1)
 		return held.Value
+	}
+	if c.codec.IsQuick() && c.Stats().Bytes >= copiedBytes {
+		return nil
 	}
 	if streak := warm(e, time.Since(c.started)); streak > 1 {
 		return c.decodeShared(e, streak == hotStreak)

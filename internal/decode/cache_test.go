@@ -132,13 +132,13 @@ func TestACopyOfAHotObjectIsTheCallersOwn(t *testing.T) {
 	})
 }
 
-func TestCopyingKeepsObjectsDecodedOnlyWhereDecodingIsSlow(t *testing.T) {
+func TestCopyingKeepsManyObjectsDecodedOnlyWhereDecodingIsSlow(t *testing.T) {
 	withCache(t, nil, func(t *testing.T, cache *decode.Cache, entries []*table.Entry) {
 		readCopy := func(e *table.Entry) any { return cache.ReadCopy(e, nil) }
-		if passes(5, time.Second, entries, readCopy); cache.Stats().Objects != 0 {
-			t.Errorf("copies from protobuf keep %d objects decoded", cache.Stats().Objects)
+		if passes(5, time.Second, entries, readCopy); cache.Stats().Bytes>>20 != 2 || cache.Stats().Objects == podCount {
+			t.Errorf("copies from protobuf keep decoded %+v, want 2 MiB", cache.Stats())
 		}
-		if passes(5, time.Second, asJSON(t, cache, entries), readCopy); cache.Stats().Objects != podCount {
+		if passes(5, time.Second, asJSON(t, cache, entries), readCopy); cache.Stats().Objects < podCount {
 			t.Errorf("copies from JSON keep %d objects decoded", cache.Stats().Objects)
 		}
 	})
