@@ -141,10 +141,11 @@ func (l *loaded) restore(ctx context.Context) error {
 		return nil
 	}
 	err := l.write(ctx, slices.Sorted(maps.Keys(l.changed)), func(pod *corev1.Pod) *corev1.Pod { return pod })
-	if err == nil {
-		clear(l.changed)
+	if err != nil {
+		return err
 	}
-	return err
+	clear(l.changed)
+	return l.server.settle(ctx)
 }
 
 func (l *loaded) write(ctx context.Context, chosen []int, edit func(*corev1.Pod) *corev1.Pod) error {

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"golang.org/x/sync/errgroup"
 
@@ -20,6 +21,8 @@ type server interface {
 	kubeconfig() string
 	install(ctx context.Context, kinds []stowtest.CustomKind) error
 	put(ctx context.Context, objects iter.Seq[object]) error
+	// settle finishes the work that many writes leave behind, which would slow the next subject.
+	settle(ctx context.Context) error
 	close() error
 }
 
@@ -49,6 +52,10 @@ func (s realServer) put(ctx context.Context, objects iter.Seq[object]) error {
 	return controlplane.Load(ctx, s.plane, objects)
 }
 
+func (s realServer) settle(ctx context.Context) error {
+	return s.plane.Client().Discovery().RESTClient().Get().AbsPath("/debug/pprof/heap").Param("gc", "1").Do(ctx).Error()
+}
+
 type testServer struct {
 	server *stowtest.Server
 	dir    string
@@ -67,6 +74,11 @@ func startStowtest(context.Context) (server, error) {
 }
 
 func (s testServer) kubeconfig() string { return filepath.Join(s.dir, "kubeconfig") }
+
+func (testServer) settle(context.Context) error {
+	runtime.GC()
+	return nil
+}
 
 func (s testServer) close() error {
 	s.server.Close()
