@@ -41,6 +41,10 @@ func TestTheLogOfAddsIsReadUpToAnyDamageAndEndsWithAWrite(t *testing.T) {
 	must(err)
 	log, err := os.ReadFile(paths[0])
 	must(err)
+	const format1 = "\x00\x00\x00\x05first\x29\x6c\xe3\xa8" // Released logs hold this, so it must stay readable.
+	if string(log[:firstSize]) != format1 {
+		t.Errorf("a record is written as %q, want %q", log[:firstSize], format1)
+	}
 	for at := firstSize; at < len(log); at++ {
 		flipped := slices.Clone(log)
 		flipped[at] ^= 1 << (at % 8)
