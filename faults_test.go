@@ -50,7 +50,9 @@ func TestConverges(t *testing.T) {
 				heal()
 				w.wait(15 * time.Second)
 				w.expectServersPods(mirror)
-				w.expect(s.take()[1:], fmt.Sprint("Updated a/x lost4>new", test.writesSince-1))
+				// Without an outage, the relist may come before the write and see the backup itself.
+				seen := strings.Replace(strings.Join(s.take()[1:], ", "), "backed-up, Updated a/x backed-up>", "", 1)
+				w.expect([]string{seen}, fmt.Sprint("Updated a/x lost4>new", test.writesSince-1))
 			})
 		})
 	}
