@@ -141,13 +141,13 @@ func (c *Codec) DecodeRaw(raw []byte) (runtime.Object, error) {
 }
 
 // Decode fills an empty object from a blob whose bytes have passed Check. The
-// object may share strings with others, and nothing else. Its estimated size is
-// returned where that comes free, and otherwise zero.
-func (c *Codec) Decode(object runtime.Object, blob pack.Blob) (size int) {
-	return c.decodeBlob(object, blob, nil)
+// object may share strings with others, and nothing else.
+func (c *Codec) Decode(object runtime.Object, blob pack.Blob) {
+	c.decodeBlob(object, blob, nil)
 }
 
 // decodeBlob is Decode for an object that also shares the managedFields in sets, if any.
+// Its estimated size is returned where that comes free, and otherwise zero.
 func (c *Codec) decodeBlob(object runtime.Object, blob pack.Blob, sets *fieldSets) (size int) {
 	scratch := c.takeScratch()
 	defer c.returnScratch(scratch)

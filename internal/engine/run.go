@@ -34,7 +34,7 @@ var errRemoved = errors.New("the namespace was removed")
 type runner struct {
 	*Table
 	origin   Origin
-	identity identity
+	identity wire.Identity
 	sources  map[string]*source // By namespace.
 	// slots keeps a resource whose lists hang from taking all of the Engine's.
 	slots chan struct{}
@@ -65,7 +65,7 @@ func (t *Table) Run(ctx context.Context, origin Origin) {
 		defer shards.follow(t)()
 	}
 	switch first := origin.Parts[0]; {
-	case r.identity.clusterScoped:
+	case r.identity.ClusterScoped:
 		first.Namespace, first.Except = "", nil
 		r.setParts(ctx, []Part{first}, true)
 	case len(origin.Parts) == 1 && first.Namespace == "" && t.engine.config.LimitsNamespaces():
@@ -101,7 +101,7 @@ func (r *runner) finish(started time.Time) {
 
 // identify learns the resource, and returns false if ctx ends first.
 func (r *runner) identify(ctx context.Context) bool {
-	r.identity = identity{r.spec.Kind, r.spec.guessResource(), r.origin.ClusterScoped}
+	r.identity = guessIdentity(&r.spec, &r.origin)
 	if !r.origin.Discover {
 		return true
 	}
@@ -121,9 +121,9 @@ func (r *runner) identify(ctx context.Context) bool {
 		found, err := discover(ctx, &r.spec, &r.origin)
 		if err == nil {
 			r.identity = found
-			r.codec.LearnKind(found.kind)
+			r.codec.LearnKind(found.Kind)
 			r.cover(func(c *coverage) {
-				c.resource, c.discovery, c.failure = found.resource.GroupResource().String(), nil, nil
+				c.resource, c.discovery, c.failure = found.Resource.GroupResource().String(), nil, nil
 			})
 			return true
 		}
@@ -160,7 +160,7 @@ func (r *runner) setParts(ctx context.Context, parts []Part, sole bool) {
 		}
 		r.coverage = r.coverage.with(func(c *coverage) {
 			c.undecided = c.undecided && r.following
-			c.failure, c.clusterScoped = nil, r.identity.clusterScoped
+			c.failure, c.clusterScoped = nil, r.identity.ClusterScoped
 			c.setSources(slices.Collect(maps.Values(r.sources)))
 		})
 	})
@@ -227,11 +227,11 @@ func (r *runner) remote(namespace string) mirror.Remote {
 		return values
 	}
 	endpoint := &wire.Endpoint{
-		Client: r.origin.Client, Resource: r.identity.resource, Namespace: namespace,
-		Form: r.codec.Form(), Kind: r.identity.kind.Kind, Gzip: r.origin.Client.AllowsGzip(),
+		Client: r.origin.Client, Resource: r.identity.Resource, Namespace: namespace,
+		Form: r.codec.Form(), Kind: r.identity.Kind.Kind, Gzip: r.origin.Client.AllowsGzip(),
 	}
 	if _, ok := r.spec.Example.(*unstructured.Unstructured); ok {
-		endpoint.OnKind = func(kind string) { r.codec.LearnKind(r.identity.resource.GroupVersion().WithKind(kind)) }
+		endpoint.OnKind = func(kind string) { r.codec.LearnKind(r.identity.Resource.GroupVersion().WithKind(kind)) }
 	}
 	return endpoint
 }
@@ -246,7 +246,7 @@ func (r *runner) reporting(ctx context.Context, namespace string) mirror.Reporti
 		lastAt time.Time
 	)
 	return mirror.Reporting{
-		Resource: r.identity.resource, Namespace: namespace, Log: log, OnRelist: r.stats.countRelist,
+		Resource: r.identity.Resource, Namespace: namespace, Log: log, OnRelist: r.stats.countRelist,
 		OnError: func(failure *health.Error) {
 			r.stats.countError(failure.Cause)
 			if r.origin.OnError != nil && (failure.Cause != last || time.Since(lastAt) >= errorPause) {

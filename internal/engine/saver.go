@@ -65,7 +65,7 @@ func (r *runner) newSaver(s *source) *saver {
 	if saving.Folder == nil {
 		return nil
 	}
-	v, resource := &saver{Saving: saving, source: s}, r.identity.resource
+	v, resource := &saver{Saving: saving, source: s}, r.identity.Resource
 	if r.origin.Client == nil {
 		v.refusal = errUnpacked
 		return v

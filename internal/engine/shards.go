@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/internal/shard"
+	"github.com/kubestow/kubestow/internal/wire"
 )
 
 // A ShardSet is the share of the namespaces that running tables hold. Its zero
@@ -64,8 +65,8 @@ func (c *coverage) isGaining(namespace string) bool {
 	return !c.closed && s != nil && s.synced && c.lacks(s, namespace)
 }
 
-func (s *ShardSet) divides(id identity) bool {
-	return s != nil && !id.clusterScoped && !slices.Contains(s.Whole, id.resource.GroupResource())
+func (s *ShardSet) divides(id wire.Identity) bool {
+	return s != nil && !id.ClusterScoped && !slices.Contains(s.Whole, id.Resource.GroupResource())
 }
 
 func (s *ShardSet) follow(t *Table) (stop func()) {

@@ -98,19 +98,17 @@ func (p *Part) covers(namespace string) bool {
 	return !slices.Contains(p.Except, namespace)
 }
 
-// An identity is all that the server says about a resource.
-type identity struct {
-	kind          schema.GroupVersionKind
-	resource      schema.GroupVersionResource
-	clusterScoped bool
+// guessIdentity is what is known of a resource without asking the server.
+func guessIdentity(spec *Spec, origin *Origin) wire.Identity {
+	return wire.Identity{Kind: spec.Kind, Resource: spec.guessResource(), ClusterScoped: origin.ClusterScoped}
 }
 
-func discover(ctx context.Context, spec *Spec, origin *Origin) (identity, error) {
-	guess := identity{spec.Kind, spec.guessResource(), origin.ClusterScoped}
-	found, err := origin.Client.Discover(ctx, guess.resource.GroupVersion(), spec.Kind.Kind, spec.Resource.Resource)
+func discover(ctx context.Context, spec *Spec, origin *Origin) (wire.Identity, error) {
+	guess := guessIdentity(spec, origin)
+	found, err := origin.Client.Discover(ctx, guess.Resource.GroupVersion(), spec.Kind.Kind, spec.Resource.Resource)
 	if apierrors.IsForbidden(err) {
 		// Discovery is open to all by default, but only list and watch are required.
 		return guess, nil
 	}
-	return identity{found.Kind, found.Resource, found.ClusterScoped}, err
+	return found, err
 }
