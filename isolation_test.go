@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -150,4 +151,23 @@ func TestIsolated(t *testing.T) {
 			}
 		})
 	})
+}
+
+// A proxy that has lost its route for a moment answers 404 to discovery as well.
+func TestABrief404IsNoRemovedKind(t *testing.T) {
+	for times := 1; times <= 6; times++ {
+		run(t, func(w *world) {
+			w.check(w.server.Install(widgetKind()))
+			w.put(pod("a/x", "1"), widget("a/w", 1))
+			pods, widgets := watch[corev1.Pod](w, w.cache()), watch[Widget](w, w.cache(), ofWidgets())
+			for _, resource := range []string{"pods", "widgets"} {
+				w.server.Inject(stowtest.Match{}, stowtest.Status(http.StatusNotFound).Times(times))
+				w.server.CloseWatches(stowtest.Match{Resource: resource})
+				for range 300 {
+					w.wait(100 * time.Millisecond)
+					w.expect(append(keys(w, snapshot(w, pods)), keys(w, snapshot(w, widgets))...), "a/x", "a/w")
+				}
+			}
+		})
+	}
 }

@@ -147,11 +147,18 @@ func (c *Client) Rediscover(ctx context.Context, resource schema.GroupVersionRes
 	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
 	defer cancel()
 	entries, err := c.fetchDiscovery(ctx, resource.GroupVersion())
-	if apierrors.IsNotFound(err) {
-		err = getDocument(ctx, c, []string{"apis"}, new(metav1.APIGroupList))
+	if apierrors.IsNotFound(err) && c.lacks(ctx, resource.GroupVersion()) {
+		err = nil
 	}
 	if found, ok := (&document{entries: entries}).find(resource.GroupVersion(), "", resource.Resource); ok || err != nil {
 		return found, err
 	}
 	return Identity{}, &meta.NoResourceMatchError{PartialResource: resource}
+}
+
+// lacks reports whether the server lists its groups, and a version is not among them.
+func (c *Client) lacks(ctx context.Context, gv schema.GroupVersion) bool {
+	var groups metav1.APIGroupList
+	return gv.Group != "" && getDocument(ctx, c, []string{"apis"}, &groups) == nil &&
+		!slices.Contains(metav1.ExtractGroupVersions(&groups), gv.String())
 }
