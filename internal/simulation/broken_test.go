@@ -119,6 +119,7 @@ func TestCheckerRejectsBrokenHistories(t *testing.T) {
 			tell(h, event{change: kubestow.Resynced, key: "a/x", old: x(h, 5), new: x(h, 5), at: time.Time{}.Add(time.Second)})
 		}},
 		{quiet, "a resync lists", func(h *history) { h.idle.lists = 1 }},
+		{quiet, "an idle watch polls", func(h *history) { h.idle.lists, h.idle.probes = 9, 9 }},
 		{identity, "a recreation is an update", func(h *history) {
 			s := h.subscribers[1]
 			s.events = append(s.events[:4], event{change: kubestow.Updated, key: "a/x", old: x(h, 2), new: x(h, 5)})

@@ -108,7 +108,7 @@ func (c *checker) disagreement(events []event, r *read) string {
 		told[e.key] = e.new
 	}
 	for key, got := range r.gets {
-		isWithheld := got.err.cause == health.Unreadable || got.err.cause == health.KindNotServed // Its last state stays.
+		isWithheld := got.err.cause == health.Unreadable || c.uninstalled && got.err.cause == health.KindNotServed // Its last state stays.
 		if !isWithheld && (got.isServed() || !c.adapter) && told[key] != got.object {
 			return key
 		}

@@ -54,7 +54,7 @@ func check(h *history) []violation {
 		c.checkSubscriber(s)
 		c.checkHeard(s)
 	}
-	if i := h.idle; i.lists > 0 || !i.shortened && i.watches > i.sources*int(i.period/shortestWatch+1) {
+	if i := h.idle; i.lists > i.probes || i.probes > i.sources || !i.shortened && i.watches > i.sources*int(i.period/shortestWatch+1) {
 		c.fail(quiet, "an idle cache made requests: %+v", i)
 	}
 	if h.leftovers != (leftovers{}) {
@@ -116,9 +116,10 @@ func (c *checker) checkRead(name string, r *read) {
 }
 
 // isUninstalled reports whether a failure may be that of a kind that has been removed.
-// Its objects are then neither served nor reported as deleted.
+// Its objects are then neither served nor reported as deleted. Of several namespaces, one
+// that never synced may give the cause.
 func (c *checker) isUninstalled(err failure) bool {
-	return c.uninstalled && err.cause == health.KindNotServed
+	return c.uninstalled && (err.cause == health.KindNotServed || len(c.scopes) > 1)
 }
 
 func (c *checker) checkFailure(name string, err failure) {

@@ -115,6 +115,7 @@ type event struct {
 type idle struct {
 	period                  time.Duration
 	sources, lists, watches int
+	probes                  int  // Lists of one object. One follows the first watch that has brought nothing.
 	shortened               bool // Whether cut watches have led the cache to ask for shorter ones.
 }
 

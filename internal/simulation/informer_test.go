@@ -22,6 +22,7 @@ import (
 	"github.com/kubestow/kubestow"
 	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/informers"
+	"github.com/kubestow/kubestow/stowtest"
 )
 
 // An informerRun is one informer of the client-go adapter on one cluster.
@@ -142,7 +143,9 @@ func (r *informerRun) take(result read, atRest bool) {
 		return
 	}
 	start := time.Now()
-	result.floors, result.gets, result.held = maps.Clone(r.floors), map[string]answer{}, r.choice.held()
+	result.floors, result.held = maps.Clone(r.floors), r.choice.held()
+	requests := r.requests()
+	result.gets = map[string]answer{}
 	for _, key := range r.keys {
 		result.gets[key] = r.get(key)
 	}
@@ -150,7 +153,10 @@ func (r *informerRun) take(result read, atRest bool) {
 		result.takeHeldFromGets()
 	}
 	if namespace := pick(r.cluster, r.namespaces...); atRest && time.Since(start) == 0 {
-		result.lists = map[string]listing{namespace: r.list(namespace)}
+		// Reads that asked the server, to wait for a write, may each have had another answer.
+		if listed := r.list(namespace); r.requests() == requests {
+			result.lists = map[string]listing{namespace: listed}
+		}
 	} else {
 		result.delivered = nil
 	}
@@ -159,6 +165,8 @@ func (r *informerRun) take(result read, atRest bool) {
 	r.note("took read", len(r.history.reads), result.gets)
 	r.history.reads = append(r.history.reads, result)
 }
+
+func (r *informerRun) requests() int { return len(r.server.Requests(stowtest.Match{})) }
 
 // takeHeldFromGets is for a cache that may not have heard yet which namespaces to hold.
 func (r *read) takeHeldFromGets() {

@@ -253,7 +253,10 @@ func (r *run[T, P]) watchIdle() {
 		return err == nil && timeout > 2*time.Second && timeout < shortestWatch
 	}
 	shortened := r.history.disturbed[""] && slices.ContainsFunc(r.server.Requests(stowtest.Match{Verb: "watch"})[watches:], isShort)
-	r.history.idle = idle{period, len(r.mirror.Status().Sources), count("list") - lists, count("watch") - watches, shortened}
+	probes := slices.DeleteFunc(r.server.Requests(stowtest.Match{Verb: "list"})[lists:], func(request stowtest.Request) bool {
+		return request.Query.Get("limit") != "1"
+	})
+	r.history.idle = idle{period, len(r.mirror.Status().Sources), count("list") - lists, count("watch") - watches, len(probes), shortened}
 }
 
 func (r *run[T, P]) close() {
