@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
+	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/internal/failure"
 	"github.com/kubestow/kubestow/internal/wire"
 )
@@ -82,6 +83,8 @@ type kinds struct {
 	mapper  meta.RESTMapper
 	client  *wire.Client
 	cluster string
+	// onAnswer is told why the server could not be asked, or nil.
+	onAnswer func(*health.Error)
 
 	mu        sync.Mutex
 	graceEnds map[schema.GroupVersionKind]time.Time
@@ -93,14 +96,18 @@ func (k *kinds) find(ctx context.Context, kind schema.GroupVersionKind) (wire.Id
 	found, err := k.ask(ctx, kind)
 	switch {
 	case err == nil:
+		k.onAnswer(nil)
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		delete(k.graceEnds, kind)
 		return found, nil
 	case meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
+		k.onAnswer(nil)
 		return found, &meta.NoKindMatchError{GroupKind: kind.GroupKind(), SearchedVersions: []string{kind.Version}}
 	default:
-		return found, k.describe(kind, err)
+		failed := k.describe(kind, err)
+		k.onAnswer(failed)
+		return found, failed
 	}
 }
 
@@ -148,7 +155,7 @@ func (k *kinds) graceEnd(kind schema.GroupVersionKind) time.Time {
 }
 
 // describe gives a failure of discovery its cause.
-func (k *kinds) describe(kind schema.GroupVersionKind, err error) error {
+func (k *kinds) describe(kind schema.GroupVersionKind, err error) *health.Error {
 	resource, _ := meta.UnsafeGuessKindToResource(kind)
 	described := failure.Describe("list", resource, "", err)
 	described.Cluster = k.cluster

@@ -1,6 +1,7 @@
 package stowcache
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -70,15 +71,20 @@ func build(config *rest.Config, options cache.Options, settings engine.Config) (
 	if err != nil {
 		return nil, err
 	}
-	kinds := &kinds{cluster: settings.Cluster, mapper: options.Mapper, client: client}
+	if settings.Pool != nil {
+		settings.Cluster = cmp.Or(settings.Cluster, client.Server())
+	}
+	watches := engine.New(settings)
+	kinds := &kinds{cluster: settings.Cluster, mapper: options.Mapper, client: client, onAnswer: watches.SetUnreached}
 	rules, err := newRules(&options, kinds, settings.LimitsNamespaces())
 	if err != nil {
+		watches.Close()
 		return nil, err
 	}
 	c := &packedCache{
 		scheme: options.Scheme, kinds: kinds, rules: rules,
 		failOnMissing: options.ReaderFailOnMissingInformer, onWatchError: options.DefaultWatchErrorHandler,
-		engine: engine.New(settings), client: client, ownsConnections: ownsConnections,
+		engine: watches, client: client, ownsConnections: ownsConnections,
 		started: make(chan struct{}), informers: map[informerKey]*kindInformer{},
 	}
 	c.startWatches = c.engine.Hold()

@@ -95,6 +95,7 @@ func (e *Engine) Acquire(key Key, spec Spec, source func() SourceConfig) (_ View
 		e.shares[key] = held
 		e.linkFollowers(key)
 		e.pool.setRunning(held.watch, true)
+		e.setUnreached(nil)
 		if run := func() { held.watch.Run(ctx, source()) }; e.holding {
 			e.waiting = append(e.waiting, run)
 		} else {
@@ -164,6 +165,7 @@ func (e *Engine) release(key Key, held *share) {
 func (e *Engine) Close() {
 	e.mu.Lock()
 	e.closed = true
+	e.setUnreached(nil)
 	for _, held := range e.shares {
 		held.stop()
 	}
@@ -175,7 +177,7 @@ func (e *Engine) Close() {
 
 // Status describes each running watch.
 func (e *Engine) Status() []health.Watch {
-	return e.pool.statusOf(func(w *Watch) bool { return w.engine == e })
+	return e.pool.statusOf(func(owner *Engine, _ string) bool { return owner == e })
 }
 
 // logger prefers the configured logger, and then the context's.

@@ -47,6 +47,8 @@ type Pool struct {
 	// A value, if set, replaces the watch's own status.
 	running  map[weak.Pointer[Watch]]func() health.Watch
 	packings map[packingKey]weak.Pointer[packing]
+	// unreached has the Engines that can open no watch, and why.
+	unreached map[weak.Pointer[Engine]]*health.Error
 }
 
 // NewPool returns an empty Pool. Of config it takes the limits, and anything else is an error.
@@ -62,6 +64,7 @@ func newPool(limits Limits) *Pool {
 	return &Pool{
 		limits: limits, turns: limits.newTurns(1), budget: decode.NewBudget(limits.DecodedLimit), fetched: fetch.NewStore(limits.FetchedLimit),
 		running: map[weak.Pointer[Watch]]func() health.Watch{}, packings: map[packingKey]weak.Pointer[packing]{},
+		unreached: map[weak.Pointer[Engine]]*health.Error{},
 	}
 }
 
@@ -125,27 +128,52 @@ func (w *Watch) ReportAs(status func() health.Watch) {
 	p.running[weak.Make(w)] = status
 }
 
+// SetUnreached has an Engine that has no watch show in its Pool as a failing one, until
+// this is called with nil.
+func (e *Engine) SetUnreached(err *health.Error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.setUnreached(err)
+}
+
+// setUnreached needs the Engine's lock.
+func (e *Engine) setUnreached(err *health.Error) {
+	p := e.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil || e.closed || len(e.shares) > 0 || e.config.Pool == nil {
+		delete(p.unreached, weak.Make(e))
+		return
+	}
+	maps.DeleteFunc(p.unreached, func(other weak.Pointer[Engine], _ *health.Error) bool { return other.Value() == nil })
+	p.unreached[weak.Make(e)] = err
+}
+
 // Status describes each running watch.
-func (p *Pool) Status() []health.Watch { return p.statusOf(func(*Watch) bool { return true }) }
+func (p *Pool) Status() []health.Watch { return p.statusOf(func(*Engine, string) bool { return true }) }
 
 // ClusterStatus describes each running watch on one cluster.
 func (p *Pool) ClusterStatus(name string) []health.Watch {
-	return p.statusOf(func(w *Watch) bool { return w.current().Scope.Cluster == name })
+	return p.statusOf(func(_ *Engine, cluster string) bool { return cluster == name })
 }
 
-func (p *Pool) statusOf(isWanted func(*Watch) bool) []health.Watch {
+func (p *Pool) statusOf(isWanted func(_ *Engine, cluster string) bool) (watches []health.Watch) {
 	p.mu.Lock()
 	running := maps.Clone(p.running)
+	for key, err := range p.unreached {
+		if e := key.Value(); e != nil && isWanted(e, err.Cluster) {
+			watches = append(watches, health.Watch{Cluster: err.Cluster, Resource: err.Resource, State: health.Failing, LastError: err})
+		}
+	}
 	p.mu.Unlock()
 	var (
-		watches []health.Watch
 		// A base that several watches share counts for the first that is measured.
 		meter     pack.Meter
 		measuring sync.Mutex
 	)
 	for key, describe := range running {
 		w := key.Value()
-		if w == nil || !isWanted(w) {
+		if w == nil || !isWanted(w.engine, w.current().Scope.Cluster) {
 			continue
 		}
 		if describe == nil {
