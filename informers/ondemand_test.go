@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
 	listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -64,5 +65,21 @@ func TestAFailedFetchNeverPassesForAnEmptyList(t *testing.T) {
 		w.equal("a generated lister fails", errorOf(generated.Pods("a").List(labels.Everything())) != nil, true)
 		time.AfterFunc(time.Minute, heal)
 		w.equal("a list that cannot fail", listed(generated.List(labels.Everything())), "a/x=1")
+	})
+}
+
+func TestTheLargestListOnDemandCountsWholeObjects(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const size = 100 << 10
+		for _, name := range []string{"x", "y"} {
+			w.put(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: name}, Data: map[string][]byte{"key": make([]byte, size)}})
+		}
+		factory := informers.NewSharedInformerFactoryWithOptions(kubernetes.NewForConfigOrDie(w.server.Config()), 0,
+			informers.WithOptions(kubestow.WithOnDemand(corev1.Resource("secrets"))))
+		secrets := factory.Core().V1().Secrets()
+		lister := secrets.Lister()
+		w.start(factory)
+		w.check(errorOf(lister.List(labels.Everything())))
+		w.equal("the list in units of an object's data", w.status(secrets.Informer()).LargestList.Bytes/size, int64(2))
 	})
 }

@@ -48,9 +48,6 @@ func (v View) Status() health.Watch {
 	if w.spec.ObjectType != nil {
 		watch.Type = reflect.TypeOf(w.spec.ObjectType).Elem().String()
 	}
-	for _, f := range w.fetchings.list() {
-		f.AddTo(&watch)
-	}
 	for u := range state.Rows.AllUnreadable() {
 		if watch.Unreadable = append(watch.Unreadable, u.Err); len(watch.Unreadable) == maxUnreadable {
 			break
@@ -62,6 +59,9 @@ func (v View) Status() health.Watch {
 	listed := w.stats.largestList.Load()
 	watch.LargestList = health.List{Objects: int(listed), Bytes: listed * w.collection.Objects().MeanSize(), Site: w.stats.largestListSite}
 	w.stats.mu.Unlock()
+	for _, f := range w.fetchings.list() {
+		f.AddTo(&watch)
+	}
 	if watch.Unpacked == "" && state.Rows.PlainCount() > 0 {
 		watch.Unpacked = "objects were written to the store as Go values"
 	}

@@ -61,6 +61,8 @@ type Fetcher struct {
 	slots chan struct{} // Holds a token for each request under way.
 
 	fetches, hits atomic.Uint64
+	// bytes are those of all the objects that have been accepted.
+	accepted, bytes atomic.Int64
 
 	mu      sync.Mutex
 	flights map[flightKey]*flight
@@ -218,6 +220,8 @@ func (f *Fetcher) accept(ctx context.Context, source *Source, object *wire.Objec
 		}
 	}
 	e := collection.RowOf(new(table.Builder), asked.key, value).Entry
+	f.accepted.Add(1)
+	f.bytes.Add(int64(e.Size()))
 	f.store.put(&item{entry: e, state: stateOfObject(object), asked: asked.state, shelf: &f.shelf})
 	f.dropOutdated(asked.key, source.Rows().Get(asked.key)) // Its next change may have overtaken it.
 	return e, nil
@@ -298,4 +302,6 @@ func (f *Fetcher) Close() { f.store.clear(&f.shelf, true) }
 func (f *Fetcher) AddTo(status *health.Watch) {
 	status.Fetches, status.FetchHits = status.Fetches+f.fetches.Load(), status.FetchHits+f.hits.Load()
 	status.FetchedBytes += f.store.bytesOf(&f.shelf)
+	list := &status.LargestList
+	list.Bytes = max(list.Bytes, int64(list.Objects)*f.bytes.Load()/max(f.accepted.Load(), 1))
 }

@@ -31,18 +31,24 @@ var ErrOnDemand = errors.New("objects of this kind are fetched on demand, so eve
 // values, and it refuses the watch's own entries, which would be objects without their data.
 type fetched struct{ inner Reader }
 
-// IsWatched reports whether an entry came from a watch's bytes.
-func IsWatched(e *table.Entry) bool { return e.IsPacked() || e.IsUnpacked() }
+// isWatched reports whether an entry came from the watch, whose metadata may be a Go value too.
+func isWatched(e *table.Entry) bool {
+	if e.IsPacked() {
+		return true
+	}
+	_, isMetadata := e.Value().(*metav1.PartialObjectMetadata)
+	return isMetadata
+}
 
 func (r fetched) Shared(ctx context.Context, e *table.Entry, use decode.Use) (any, error) {
-	if IsWatched(e) {
+	if isWatched(e) {
 		return nil, ErrOnDemand
 	}
 	return r.inner.Shared(ctx, e, use)
 }
 
 func (r fetched) Copy(ctx context.Context, e *table.Entry, use decode.Use, target runtime.Object) (any, error) {
-	if IsWatched(e) {
+	if isWatched(e) {
 		return nil, ErrOnDemand
 	}
 	return r.inner.Copy(ctx, e, use, target)
