@@ -195,3 +195,76 @@ func TestACycleIsNamedAndHeals(t *testing.T) {
 		w.expect(second, text{"": "done"})
 	})
 }
+
+func TestAReleaseIsNoDeleteForWhatFetchesOrFails(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.put(pod("a/x", "1", "n1"), pod("b/x", "2", "n2"))
+		var namespaces kubestow.NamespaceSet
+		w.check(namespaces.Add("a", "b"))
+		pods := watch[corev1.Pod](w, w.cache(kubestow.WithNamespaces(&namespaces)))
+		groups := derive.GroupBy(w.graph, "groups", pods, byNode(), count)
+		second := derive.Single(w.graph, "second", func(d *derive.Deps) (*string, error) {
+			if all := derive.Fetch(d, pods); len(all) > 1 {
+				return new(all[1].Name), nil
+			}
+			return nil, nil
+		})
+		w.start()
+		ofGroups, ofSecond := follow(w, groups), follow(w, second)
+		namespaces.Remove("b")
+		w.equal("changes", []string{ofGroups(), ofSecond()}, []string{"Released n2", "Released "})
+
+		w.check(namespaces.Add("b"))
+		w.equal("changes", []string{ofGroups(), ofSecond()}, []string{"Added n2", "Added "})
+		w.server.Inject(stowtest.Match{Namespace: "c"}, stowtest.Delay(time.Second))
+		w.check(namespaces.Add("c")) // Reads of all namespaces fail until it is listed.
+		w.wait(time.Millisecond)
+		namespaces.Remove("b")
+		w.wait(time.Minute)
+		w.equal("changes", []string{ofGroups(), ofSecond()}, []string{"Released n2", "Released "})
+	})
+}
+
+func TestAFailingOutputFailsTheReadsOfItsNewLabels(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.put(pod("a/x", "1", "n1"), service("a/s1", "1"), service("a/s2", "2"))
+		c := w.cache()
+		nodes := derive.Map(w.graph, "nodes", watch[corev1.Pod](w, c), func(*derive.Deps, *corev1.Pod) (*string, error) {
+			return nil, errors.New("broken")
+		})
+		routes := backends(w.graph, watch[corev1.Service](w, c), nodes)
+		w.start()
+		w.put(pod("a/x", "2", "n1"))
+		w.expectError(errorOf(snapshot(w, routes).Get("a", "s2")), health.NotComputed, "broken")
+		w.check(errorOf(snapshot(w, routes).Get("a", "s1")))
+	})
+}
+
+func TestUpToDateFailsIfOneNamespaceIsBehind(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var namespaces kubestow.NamespaceSet
+		w.check(namespaces.Add("a", "b"))
+		nodes := derive.Map(w.graph, "nodes", watch[corev1.Pod](w, w.cache(kubestow.WithNamespaces(&namespaces))), nodeOf)
+		w.start()
+		w.server.Inject(stowtest.Match{Namespace: "b"}, stowtest.Status(403))
+		w.server.CloseWatches(stowtest.Match{Namespace: "b"})
+		w.put(pod("b/x", "1", "n1"))
+		w.wait(time.Minute)
+		w.expectError(errorOf(nodes.Snapshot(w.Context(), kubestow.UpToDate())), health.Forbidden, `"b"`)
+	})
+}
+
+type fragile struct{ value *int }
+
+func (f *fragile) Equal(other *fragile) bool { return *f.value == *other.value }
+
+func TestAPanicInEqualCountsAsADifference(t *testing.T) {
+	inWorld(t, func(w *world) {
+		values, set := derive.Static(w.graph, "values", map[derive.Key]*fragile{{}: {}})
+		copies := derive.Map(w.graph, "copies", values, func(_ *derive.Deps, f *fragile) (*fragile, error) { return f, nil })
+		w.start()
+		changes := follow(w, copies)
+		set(map[derive.Key]*fragile{{}: {new(1)}})
+		w.equal("changes", changes(), "Updated ")
+	})
+}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 
 	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/internal/collection"
@@ -62,6 +63,13 @@ func (n *Node) stage(w *write, rows *table.Snapshot, key string, e *table.Entry,
 }
 
 func (n *Node) isSame(a, b *table.Entry) bool {
+	defer func() {
+		if value := recover(); value != nil { // To pass an output on is always safe.
+			n.logRate.Do(func() {
+				klog.Background().Error(nil, "Equal panicked, so the output counts as changed", "collection", n.spec.Name, "key", b.Key(), "panic", value)
+			})
+		}
+	}()
 	if a.IsPacked() || b.IsPacked() {
 		return n.view.Codec.Equal(a, b)
 	}

@@ -26,6 +26,8 @@ type failure struct {
 	err error
 	// ofInput says that a read failed, and unsynced that its collection has never synced.
 	ofInput, unsynced bool
+	// released says that something it read has been released since it was last computed.
+	released bool
 	// group is that of the input's object. hasLabels says that its labels are known.
 	group     *table.Group
 	hasLabels bool
@@ -113,8 +115,10 @@ func (n *Node) logError(ctx context.Context, err error, key string, more ...any)
 // record replaces what is known of a unit. One that has failed keeps its keys.
 func (n *Node) record(b *batch, c *Computation, keys []string, f *failure) {
 	u, before := c.unit, n.claims.keysOf(c.unit)
+	released := b.queued[u] || n.failures[u] != nil && n.failures[u].released
 	n.setFailure(b, u, f)
 	if f != nil {
+		f.released = released
 		if keys, c.outputs = before, nil; len(keys) == 0 && n.spec.Shape == Union {
 			keys = []string{u.key}
 		} else if len(keys) == 0 {
@@ -148,7 +152,7 @@ func (n *Node) record(b *batch, c *Computation, keys []string, f *failure) {
 		if _, kept := slices.BinarySearch(keys, key); kept {
 			continue
 		}
-		if b.queued[u] {
+		if released {
 			b.noteReleased(key)
 		}
 		// The other unit of a duplicate now has the key, and its output was not kept.

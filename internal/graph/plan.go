@@ -11,7 +11,7 @@ import (
 // A batch is the work of one node in one round.
 type batch struct {
 	units []unit
-	// queued has the same units, and says for each whether its input was released.
+	// queued has the same units, and says for each whether anything that it read was released.
 	queued map[unit]bool
 	// outputs has each key that was given or given up, with its new entry if it has one.
 	outputs  map[string]*table.Entry
@@ -41,8 +41,8 @@ func (n *Node) plan() *batch {
 			e.failing(b.add)
 		}
 		if e.closed == nil && len(e.byTerm) > 0 {
-			for key := range e.changed {
-				e.affected(key, b.add)
+			for key, released := range e.changed {
+				e.affected(key, func(u unit) { b.addReleased(u, released) })
 			}
 		}
 	}

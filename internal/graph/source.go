@@ -77,10 +77,27 @@ func (s *source) refresh(ctx context.Context) error {
 	}
 	s.before, s.failuresChanged = last.Rows, last.Scope != s.state.Scope
 	for key := range s.state.Rows.MarkedSince(s.before) {
-		s.noteChange(key, s.changed[key])
-		s.failuresChanged = true
+		s.noteMark(key)
+	}
+	if s.before != s.state.Rows {
+		for mark := range s.state.Rows.AllUnreadable() {
+			if earlier := s.before.Unreadable(mark.Key); earlier != nil && !failsSameReads(earlier, mark) {
+				s.noteMark(mark.Key)
+			}
+		}
 	}
 	return nil
+}
+
+func failsSameReads(a, b *table.Unreadable) bool {
+	x, xIsComplete := a.Group()
+	y, yIsComplete := b.Group()
+	return xIsComplete == yIsComplete && x.Equals(y)
+}
+
+func (s *source) noteMark(key string) {
+	s.noteChange(key, s.changed[key])
+	s.failuresChanged = true
 }
 
 func (s *source) noteChange(key string, released bool) {

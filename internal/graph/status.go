@@ -64,11 +64,26 @@ func (n *Node) CatchUp(ctx context.Context) error {
 		}
 		for _, view := range views {
 			asked[view.Collection()] = true
-			if _, err := view.Await(ctx, "", freshness.Requirement{Present: true}); err != nil {
+			if err := awaitPresent(ctx, view); err != nil {
 				return err
 			}
 		}
 	}
+}
+
+// awaitPresent fails if even one namespace is behind, since any output may have read it.
+func awaitPresent(ctx context.Context, view engine.View) error {
+	state, err := view.Await(ctx, "", freshness.Requirement{Present: true})
+	if err != nil {
+		return err
+	}
+	for _, source := range state.Scope.Sources {
+		// One that has never listed fails its readers by itself.
+		if held := view.Current().Scope.SourceOf(source.Namespace); !source.Synced && held != nil && held.Synced && source.Failure != nil {
+			return source.Failure
+		}
+	}
+	return nil
 }
 
 // Describe implements engine.Owner.
