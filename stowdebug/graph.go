@@ -45,18 +45,19 @@ func newGraph(watches []health.Watch, query url.Values) *graph {
 	if !slices.ContainsFunc(watches, func(w health.Watch) bool { return w.Derived != nil }) {
 		return nil
 	}
-	g, byName := new(graph), map[string]*node{}
+	g, watched := new(graph), map[string]*node{}
 	for i := range watches {
 		w := &watches[i]
-		n := byName[w.ID()]
-		if n == nil { // Several watches of one resource share a box.
+		n := watched[w.ID()]
+		if n == nil || w.Derived != nil { // Several watches of one resource share a box.
 			n = &node{Name: w.ID(), State: health.Current}
-			byName[n.Name], g.Nodes = n, append(g.Nodes, n)
+			g.Nodes = append(g.Nodes, n)
 		}
 		if n.Objects, n.Errors = n.Objects+w.Objects, n.Errors+w.UnreadableCount; w.State != health.Current {
 			n.State = w.State
 		}
 		if w.Derived == nil {
+			watched[n.Name] = n
 			continue
 		}
 		n.Derived, n.Inputs, n.Recomputations = true, w.Derived.Inputs, w.Derived.Recomputations
@@ -68,19 +69,35 @@ func newGraph(watches []health.Watch, query url.Values) *graph {
 			g.Output = &output{n.Name, key, w.Derived.DependenciesOf(namespace, name)}
 		}
 	}
-	g.draw(byName)
+	g.draw()
 	return g
 }
 
+// inputOf returns the node that the one at i reads by a name. A collection may be named after
+// a resource, and is then the one that is meant by those added after it.
+func (g *graph) inputOf(i int, name string) *node {
+	var found *node
+	for j, n := range g.Nodes {
+		if n.Name == name && j != i && (found == nil || j < i) {
+			found = n
+		}
+	}
+	return found
+}
+
 // draw puts each node to the right of all that it reads.
-func (g *graph) draw(byName map[string]*node) {
-	eachInput := func(visit func(from, to *node)) {
-		for _, to := range g.Nodes {
-			for _, name := range to.Inputs {
-				if from := byName[name]; from != nil && from != to {
-					visit(from, to)
-				}
+func (g *graph) draw() {
+	var edges [][2]*node
+	for i, to := range g.Nodes {
+		for _, name := range to.Inputs {
+			if from := g.inputOf(i, name); from != nil {
+				edges = append(edges, [2]*node{from, to})
 			}
+		}
+	}
+	eachInput := func(visit func(from, to *node)) {
+		for _, edge := range edges {
+			visit(edge[0], edge[1])
 		}
 	}
 	for range g.Nodes { // No path is longer.

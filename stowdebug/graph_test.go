@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubestow/kubestow"
 	"github.com/kubestow/kubestow/derive"
+	"github.com/kubestow/kubestow/health"
 )
 
 func TestThePageDrawsAGraphAndExplainsAnOutput(t *testing.T) {
@@ -34,5 +35,21 @@ func TestThePageDrawsAGraphAndExplainsAnOutput(t *testing.T) {
 	}
 	if strings.Contains(page, "private") || strings.Contains(page, "<numbers>") {
 		t.Errorf("the page has the text of an error, or a name as markup:\n%s", page)
+	}
+}
+
+type fixedStatus []health.Watch
+
+func (s fixedStatus) Status() []health.Watch { return s }
+
+func TestACollectionNamedAfterItsInputHasItsOwnBox(t *testing.T) {
+	measure := func() health.Memory { return health.Memory{} }
+	page := request(fixedStatus{
+		{Resource: "services", Measure: measure},
+		{Resource: "services", Measure: measure, Derived: &health.Derived{Inputs: []string{"services"}}},
+		{Resource: "routes", Measure: measure, Derived: &health.Derived{Inputs: []string{"services"}}},
+	}, http.MethodGet, "/").Body.String()
+	if !strings.Contains(page, "translate(560 0)") {
+		t.Errorf("the three are not in a row:\n%s", page)
 	}
 }
