@@ -14,11 +14,7 @@ import (
 // GetLabels() map[string]string.
 func Map[In, Out any](g *Graph, name string, in *kubestow.Mirror[In], f func(*Deps, *In) (*Out, error)) *kubestow.Mirror[Out] {
 	return add[Out](g, graph.Spec{Name: name, Shape: graph.OneToOne, Inputs: handles(in), Compute: func(c *graph.Computation) error {
-		object := as[In](c, c.Object())
-		if object == nil {
-			return nil
-		}
-		output, err := f((*Deps)(c), object)
+		output, err := f((*Deps)(c), as[In](c, c.Object()))
 		return emitOwn(c, output, err)
 	}})
 }
@@ -27,11 +23,7 @@ func Map[In, Out any](g *Graph, name string, in *kubestow.Mirror[In], f func(*De
 // error for both, with the cause [health.DuplicateKey].
 func FlatMap[In, Out any](g *Graph, name string, in *kubestow.Mirror[In], f func(*Deps, *In) (map[Key]*Out, error)) *kubestow.Mirror[Out] {
 	return add[Out](g, graph.Spec{Name: name, Shape: graph.OneToMany, Inputs: handles(in), Compute: func(c *graph.Computation) error {
-		object := as[In](c, c.Object())
-		if object == nil {
-			return nil
-		}
-		outputs, err := f((*Deps)(c), object)
+		outputs, err := f((*Deps)(c), as[In](c, c.Object()))
 		for key, output := range outputs {
 			if output != nil {
 				c.Emit(key.Namespace, key.Name, output)

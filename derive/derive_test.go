@@ -154,11 +154,8 @@ func TestAUnionOfClustersStaysPacked(t *testing.T) {
 
 func TestOnDemandKindsAreFetchedOnlyWhereRead(t *testing.T) {
 	inWorld(t, func(w *world) {
-		secret := func(key, value string) *corev1.Secret {
-			return &corev1.Secret{ObjectMeta: meta(key), Data: map[string][]byte{"key": []byte(value)}}
-		}
 		w.put(secret("a/read", "1"), secret("a/unread", "1"))
-		secrets := watch[corev1.Secret](w, w.cache(kubestow.WithOnDemand(corev1.Resource("secrets"))))
+		secrets := w.secrets()
 		value := derive.Single(w.graph, "value", func(d *derive.Deps) (*string, error) {
 			return new(string(derive.FetchOne(d, secrets, "a", "read").Data["key"])), nil
 		})

@@ -20,15 +20,19 @@ import (
 type Computation struct {
 	ctx   context.Context
 	node  *Node
+	batch *batch
 	unit  unit
 	entry *table.Entry // The input's, for a shape that is computed for each object.
+	// isLast says that no other unit could run while this one waits.
+	isLast bool
 
 	dependencies []*dependency
 	outputs      []*table.Entry
 	// err is that of a read. It stands even if the function recovers.
 	err error
-	// unsynced says that the read was of a collection that has never synced.
+	// unsynced says that the read was of a collection that has never synced, or is awaited.
 	unsynced bool
+	awaited  *request
 }
 
 var errRead = errors.New("derive: a read has failed, and the function must not go on")
@@ -52,9 +56,9 @@ func (c *Computation) Key() (namespace, name string) {
 	return c.entry.Namespace(), c.entry.Name()
 }
 
-// Object returns the input's object, or nil if a fetch finds that it has just been deleted.
+// Object returns the input's object.
 func (c *Computation) Object() any {
-	return c.read(c.node.input(c.unit.input), c.entry, decode.ForEvent)
+	return c.readOne(c.node.input(c.unit.input), c.entry, decode.ForEvent)
 }
 
 // Members returns the objects of the index's value.
@@ -72,7 +76,7 @@ func (c *Computation) Get(h *handle.Handle, namespace, name string) any {
 	c.depend(&dependency{edge: e, term: term{isKey: true, text: table.Key(namespace, name)}, namespace: namespace})
 	entry, err := e.state.Get(namespace, name)
 	c.Must(err)
-	return c.read(e, entry, decode.ForRead)
+	return c.readOne(e, entry, decode.ForRead)
 }
 
 // Find returns the objects of any mirror that match, and records the dependency.
@@ -111,23 +115,28 @@ func (c *Computation) depend(d *dependency) {
 }
 
 func (c *Computation) find(e *edge, l *list) iter.Seq[any] {
-	view := e.handle.View()
 	entries, err := e.state.Find(l.query, l.options)
 	c.Must(err)
-	entries, err = view.FetchAll(c.ctx, e.state, entries, l.query, l.options)
-	c.Must(err)
+	if e.handle.View().IsOnDemand() {
+		entries = slices.Values(c.fetch(e, slices.Collect(entries), l))
+	}
 	return func(yield func(any) bool) {
 		entries(func(entry *table.Entry) bool { return yield(c.read(e, entry, decode.ForRead)) })
 	}
 }
 
-func (c *Computation) read(e *edge, entry *table.Entry, use decode.Use) any {
-	view := e.handle.View()
-	entry, err := view.Fetch(c.ctx, e.state, entry)
-	if c.Must(err); entry == nil {
+func (c *Computation) readOne(e *edge, entry *table.Entry, use decode.Use) any {
+	if entry == nil {
 		return nil
 	}
-	object, err := view.Shared(c.ctx, entry, use)
+	if e.handle.View().IsOnDemand() {
+		entry = c.fetch(e, []*table.Entry{entry}, new(list))[0]
+	}
+	return c.read(e, entry, use)
+}
+
+func (c *Computation) read(e *edge, entry *table.Entry, use decode.Use) any {
+	object, err := e.handle.View().Shared(c.ctx, entry, use)
 	c.Must(err)
 	return object
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/kubestow/kubestow/health"
 	"github.com/kubestow/kubestow/internal/callsite"
 	"github.com/kubestow/kubestow/internal/handle"
+	"github.com/kubestow/kubestow/internal/notify"
 	"github.com/kubestow/kubestow/internal/scope"
 	"github.com/kubestow/kubestow/internal/table"
 )
@@ -24,8 +25,9 @@ const firstRetry, lastRetry = 100 * time.Millisecond, 30 * time.Second
 // A failure is why a unit's outputs are out of date.
 type failure struct {
 	err error
-	// ofInput says that a read failed, and unsynced that its collection has never synced.
+	// ofInput says that a read failed, and unsynced that the node must not sync without it.
 	ofInput, unsynced bool
+	awaited           *request // Set if the read is still under way.
 	// released says that something it read has been released since it was last computed.
 	released bool
 	// group is that of the input's object. hasLabels says that its labels are known.
@@ -45,10 +47,28 @@ func (n *Node) compute(ctx context.Context, b *batch) {
 	}
 	ctx = callsite.WithName(ctx, "the derived collection "+n.spec.Name)
 	b.outputs = make(map[string]*table.Entry, len(b.units))
-	for i := 0; i < len(b.units) && ctx.Err() == nil; i++ {
-		c := &Computation{ctx: ctx, node: n, unit: b.units[i]}
-		keys, failed := n.run(c)
-		n.record(b, c, keys, failed)
+	var waiting []*Computation // Those that have stepped aside, oldest first.
+	for ctx.Err() == nil && len(b.units)+len(waiting) > 0 {
+		c := &Computation{ctx: ctx, node: n, batch: b, isLast: len(b.units)+len(waiting) == 1}
+		switch {
+		case len(waiting) > 0 && notify.IsClosed(waiting[0].awaited.done):
+			c.unit, waiting = waiting[0].unit, waiting[1:]
+		case len(b.units) > 0:
+			c.unit, b.units = b.units[0], b.units[1:]
+		default:
+			if c = waiting[0]; c.awaited.overdue || !c.awaited.await(ctx, b.deadline()) {
+				n.graph.goOnWithout(c.awaited)
+				n.record(b, c, nil, n.failureOf(c, nil))
+				waiting = waiting[1:]
+			}
+			continue
+		}
+		if keys, failed := n.run(c); c.awaited != nil {
+			waiting = append(waiting, c)
+		} else {
+			n.endRequests(c.unit)
+			n.record(b, c, keys, failed)
+		}
 	}
 	n.graph.mu.Lock()
 	defer n.graph.mu.Unlock()
@@ -79,7 +99,15 @@ func (n *Node) run(c *Computation) (keys []string, _ *failure) {
 			return keys, nil
 		}
 	}
-	f := &failure{err: c.err, ofInput: c.err != nil, unsynced: c.unsynced, group: table.NamespaceGroup("")}
+	if c.awaited != nil {
+		return nil, nil
+	}
+	return nil, n.failureOf(c, err)
+}
+
+// failureOf takes the function's error, which counts only if no read has failed.
+func (n *Node) failureOf(c *Computation, err error) *failure {
+	f := &failure{err: c.err, ofInput: c.err != nil, unsynced: c.unsynced, awaited: c.awaited, group: table.NamespaceGroup("")}
 	if c.entry != nil {
 		f.group, f.hasLabels = c.entry.Group(), true
 	}
@@ -88,10 +116,11 @@ func (n *Node) run(c *Computation) (keys []string, _ *failure) {
 		const maxText = 500
 		f.err = fmt.Errorf("%.*s", maxText, err.Error())
 	}
-	if health.CauseOf(f.err) == health.Cycle || health.CauseOf(f.err) == "" && !f.isPending() { // A watch logs its own.
+	// A watch that cannot sync logs that itself, and so does another collection.
+	if !f.unsynced && !f.isPending() && !errors.Is(f.err, errAhead) && health.CauseOf(f.err) != health.NotComputed {
 		n.logError(c.ctx, f.err, c.unit.key)
 	}
-	return nil, f
+	return f
 }
 
 func (n *Node) call(c *Computation) (err error) {

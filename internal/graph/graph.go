@@ -56,6 +56,8 @@ func (g *Graph) Run(ctx context.Context) error {
 		return errors.New("derive: a graph runs only once")
 	}
 	defer g.close()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel() // It ends the requests, also where a function ends the goroutine.
 	retry := time.NewTimer(0)
 	defer retry.Stop()
 	for ctx.Err() == nil {

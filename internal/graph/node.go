@@ -82,6 +82,7 @@ type Node struct {
 	round    uint64
 	started  bool // Whether each unit has been computed once.
 	failures map[unit]*failure
+	requests map[unit]map[requestKey]*request // Those of the units that wait for an answer.
 	retryAt  time.Time
 	coverage coverage
 	builder  table.Builder
@@ -93,6 +94,7 @@ func (g *Graph) Add(spec Spec) *Node {
 	n := &Node{
 		graph: g, spec: spec, edges: map[*handle.Handle]*edge{}, dependencies: map[unit][]*dependency{},
 		claims: newClaims(spec.Shape), failures: map[unit]*failure{}, logRate: rate.Sometimes{First: 10, Interval: 10 * time.Second},
+		requests: map[unit]map[requestKey]*request{},
 	}
 	watch := engine.Spec{Name: callsite.Find(), Description: spec.Name}
 	if i := slices.IndexFunc(spec.Inputs, isPacked); i >= 0 && spec.Shape == Union {
@@ -130,7 +132,7 @@ func (n *Node) close() {
 	for _, e := range n.edges {
 		e.release()
 	}
-	n.edges, n.dependencies, n.claims, n.failures = nil, nil, claims{}, nil
+	n.edges, n.dependencies, n.claims, n.failures, n.requests = nil, nil, claims{}, nil, nil
 	n.spec.Inputs, n.spec.Compute = nil, nil
 	n.local.Close()
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kubestow/kubestow/internal/engine"
+	"github.com/kubestow/kubestow/internal/notify"
 	"github.com/kubestow/kubestow/internal/table"
 )
 
@@ -17,7 +18,8 @@ type batch struct {
 	outputs  map[string]*table.Entry
 	released map[string]bool // Those that were given up for a release.
 	// rescope is set if the node may answer for other namespaces than before.
-	rescope bool
+	rescope    bool
+	waitsUntil time.Time // See deadline.
 }
 
 func (b *batch) add(u unit) { b.addReleased(u, false) }
@@ -63,6 +65,11 @@ func (n *Node) plan() *batch {
 			} else {
 				n.retryAt = earlier(n.retryAt, f.retryAt)
 			}
+		}
+	}
+	for u := range n.requests {
+		if f := n.failures[u]; f != nil && f.awaited != nil && notify.IsClosed(f.awaited.done) {
+			b.add(u)
 		}
 	}
 	// Neighbours in key order share their bases, and so decode sooner.

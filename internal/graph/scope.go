@@ -48,7 +48,9 @@ func (n *Node) newScope() *scope.Scope {
 	s := scope.Scope{Resource: n.spec.Name}
 	unsynced := []error{n.checkInputs()}
 	for _, f := range n.failures {
-		if f.unsynced {
+		if f.awaited != nil {
+			unsynced = append(unsynced, scope.ErrPending)
+		} else if f.unsynced {
 			unsynced = append(unsynced, f.err)
 		}
 	}
