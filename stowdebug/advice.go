@@ -37,8 +37,8 @@ func advise(w *health.Watch, packedBytes int64, now time.Time) (advice []string)
 	} else if age := now.Sub(w.CurrentAsOf); !w.CurrentAsOf.IsZero() && age > longStale {
 		say("reads serve a state from %s ago.", age.Round(time.Second))
 	}
-	if w.UnreadableCount > 0 && w.Derived != nil {
-		say("reads that cover an output with an error fail. There are %d: %s.", w.UnreadableCount, strings.Join(unreadableNames(w), ", "))
+	if len(w.Unreadable) > 0 && w.Derived != nil {
+		say("reads fail where they cover an output with an error, such as %q.", unreadableNames(w)[0])
 	} else if w.UnreadableCount > 0 {
 		say("lists that cover an unreadable object fail. There are %d: repair or delete %s.", w.UnreadableCount, strings.Join(unreadableNames(w), ", "))
 	}
