@@ -22,8 +22,7 @@ for minor in $(minors); do
 	hack/line.sh "$minor" "$stage/$minor" >&2
 	tree=$(
 		export GIT_INDEX_FILE=$stage/$minor.index
-		git --work-tree "$stage/$minor" add --all --force
-		git write-tree
+		git --work-tree "$stage/$minor" add --all --force && git write-tree
 	)
 	commit=$(git commit-tree -p HEAD -m "Release v$minor.$1 for client-go $minor" "$tree")
 	echo "create refs/tags/v$minor.$1 $commit"
