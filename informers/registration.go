@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubestow/kubestow/internal/callsite"
 	"github.com/kubestow/kubestow/internal/informer"
+	"github.com/kubestow/kubestow/internal/informer/naming"
 )
 
 const minResync = time.Second
@@ -34,6 +35,9 @@ func (i *sharedInformer) AddEventHandlerWithOptions(handler cache.ResourceEventH
 		log.Info("The resync period is too short, and is raised", "asked", resync, "used", minResync)
 		resync = minResync
 	}
-	name := fmt.Sprintf("%s (%T)", callsite.Find(), handler)
+	name, _ := naming.Of(handler)
+	if name == "" {
+		name = fmt.Sprintf("%s (%T)", callsite.Find(), handler)
+	}
 	return i.AddHandler(handler, informer.HandlerOptions{Name: name, Log: log, Resync: resync})
 }

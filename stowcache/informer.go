@@ -14,9 +14,11 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubestow/kubestow/health"
+	"github.com/kubestow/kubestow/internal/callsite"
 	"github.com/kubestow/kubestow/internal/engine"
 	"github.com/kubestow/kubestow/internal/freshness"
 	"github.com/kubestow/kubestow/internal/informer"
+	"github.com/kubestow/kubestow/internal/informer/naming"
 	"github.com/kubestow/kubestow/internal/notify"
 	"github.com/kubestow/kubestow/internal/store"
 )
@@ -58,7 +60,11 @@ func (i *kindInformer) AddEventHandlerWithOptions(handler toolscache.ResourceEve
 	if options.ResyncPeriod != nil {
 		periods = resyncs{general: allowedPeriod(*options.ResyncPeriod)}
 	}
-	name, known := nameOf(handler)
+	name, known := naming.Of(handler)
+	if name == "" {
+		name, known = callsite.FindInProgram()
+		name = fmt.Sprintf("%T at %s", handler, name)
+	}
 	if known && i.named.CompareAndSwap(false, true) {
 		i.view.Rename(name)
 	}

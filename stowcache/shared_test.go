@@ -178,3 +178,30 @@ func TestWatchesAndSubscribersAreNamedAfterTheirControllers(t *testing.T) {
 		})
 	})
 }
+
+// A countingInformer stands between a controller and its informer, as a wrapper for metrics does.
+type countingInformer struct{ toolscache.SharedIndexInformer }
+
+func (i countingInformer) AddEventHandlerWithOptions(h toolscache.ResourceEventHandler, options toolscache.HandlerOptions) (toolscache.ResourceEventHandlerRegistration, error) {
+	return i.SharedIndexInformer.AddEventHandlerWithOptions(h, options)
+}
+
+func TestSubscribersAreNamedAfterTheirControllersUnderNewInformer(t *testing.T) {
+	withServer(t, func(t *testing.T, server *stowtest.Server) {
+		m := newManager(t, server.Config(), manager.Options{Cache: cache.Options{
+			NewInformer: func(source toolscache.ListerWatcher, objectType runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+				return countingInformer{informers.NewSharedIndexInformer(source, objectType, resync, indexers)}
+			},
+		}})
+		nothing := reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) { return reconcile.Result{}, nil })
+		must(t, builder.ControllerManagedBy(m).Named("web").For(&corev1.Pod{}).Complete(nothing))
+		must(t, builder.ControllerManagedBy(m).Named("db").For(&corev1.Pod{}).Complete(nothing))
+		start(t, m)
+		pass(time.Second)
+		var names []string
+		for _, subscriber := range status(t, m.GetCache())[0].Subscribers {
+			names = append(names, subscriber.Name)
+		}
+		equal(t, "subscribers", sorted(names, nil), []string{"the controller db", "the controller web"})
+	})
+}

@@ -1,26 +1,25 @@
-package stowcache
+// Package naming names the event handlers of controller-runtime's controllers.
+package naming
 
 import (
-	"fmt"
 	"reflect"
 	"strings"
 
-	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/kubestow/kubestow/internal/callsite"
 )
 
-// nameOf names a handler that is being added, and reports whether the name leads to the
-// program's own code.
+// Of names a handler that is being added, and reports whether the name leads to the
+// program's own code. The name is empty for one that is best named by who adds it.
 //
 // A controller adds its handlers from a goroutine of controller-runtime's, and they are all
 // of one type. Only their private fields tell them apart. Where a later release has other
 // fields, the name is merely less helpful.
-func nameOf(handler toolscache.ResourceEventHandler) (name string, known bool) {
-	site, inProgram := callsite.FindInProgram()
+func Of(handler cache.ResourceEventHandler) (name string, known bool) {
 	inner := fieldAt(reflect.ValueOf(handler), "handler")
-	if inProgram || !inner.IsValid() {
-		return fmt.Sprintf("%T at %s", handler, site), inProgram
+	if !inner.IsValid() {
+		return "", false
 	}
 	var parts []string
 	if labels := fieldAt(reflect.ValueOf(handler), "queue", "metrics", "depthWithPriority", "lvs"); labels.Kind() == reflect.Slice && labels.Len() > 0 {
@@ -35,6 +34,9 @@ func nameOf(handler toolscache.ResourceEventHandler) (name string, known bool) {
 		}
 	}
 	if len(parts) == 0 {
+		if _, inProgram := callsite.FindInProgram(); inProgram {
+			return "", false
+		}
 		name, _, _ = strings.Cut(inner.Type().String(), "[") // Without its type arguments.
 		return name, false
 	}
