@@ -39,7 +39,7 @@ func Adopt[Clientset any, Constructor ~func(Clientset, time.Duration) cache.Shar
 	for _, path := range paths {
 		before := len(adopted.all)
 		made := factory.InformerFor(path.objectType, func(clientset Clientset, resync time.Duration) cache.SharedIndexInformer {
-			spec, source := path.source(clientset)
+			spec, source := path.source(clientset, s.namespace)
 			i := s.newInformer(spec, resync, namespaceIndexers(), func() engine.SourceConfig { return source })
 			adopted.all = append(adopted.all, i)
 			return i

@@ -63,8 +63,8 @@ func lists(client, object reflect.Type) bool {
 	return ok && (items.Type == reflect.SliceOf(object) || items.Type == reflect.SliceOf(reflect.PointerTo(object)))
 }
 
-func (p clientPath) source(clientset any) (engine.Spec, engine.SourceConfig) {
-	client := p.restClient(clientset)
+func (p clientPath) source(clientset any, namespace string) (engine.Spec, engine.SourceConfig) {
+	client := p.restClient(clientset, namespace)
 	source := sourceConfigOf(clientset, client, func(namespace string) builtin.Client { return p.client(clientset, namespace) })
 	source.ClusterScoped, source.Discover = !p.namespaced, source.Client != nil
 	if client == nil {
@@ -73,16 +73,19 @@ func (p clientPath) source(clientset any) (engine.Spec, engine.SourceConfig) {
 	return specOf(client, p.objectType), source
 }
 
-func (p clientPath) restClient(clientset any) *rest.RESTClient {
+func (p clientPath) restClient(clientset any, namespace string) *rest.RESTClient {
 	if clientset == nil {
 		return nil // A test's factory, which will not be started.
 	}
-	typed := p.client(clientset, "").Typed
+	if !p.namespaced {
+		namespace = ""
+	}
+	typed := p.client(clientset, namespace).Typed
 	if isOldGeneratedClient(typed) {
 		client, _ := p.groupOf(clientset).Interface().(groupClient).RESTClient().(*rest.RESTClient)
 		return client
 	}
-	return restClientOf(typed)
+	return restClientOf(typed, namespace)
 }
 
 // isOldGeneratedClient knows what client-gen made before Kubernetes 1.31 by its field.

@@ -85,7 +85,11 @@ func (f *factory) builtinInformer(kind builtin.Kind) cache.SharedIndexInformer {
 			if f.client == nil { // It is a test's, and will not be started.
 				return engine.SourceConfig{}
 			}
-			source := sourceConfigOf(f.client, restClientOf(kind.Client(f.settings.namespace).Typed), kind.Client)
+			namespace := f.settings.namespace
+			if kind.ClusterScoped {
+				namespace = ""
+			}
+			source := sourceConfigOf(f.client, restClientOf(kind.Client(namespace).Typed, namespace), kind.Client)
 			source.ClusterScoped = kind.ClusterScoped
 			return source
 		})

@@ -13,7 +13,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/kubestow/kubestow/internal/engine"
-	"github.com/kubestow/kubestow/internal/wire"
 )
 
 // NewSharedIndexInformer is client-go's function of that name. The ListerWatcher gives Go
@@ -38,7 +37,7 @@ func NewSharedIndexInformerWithOptions(source cache.ListerWatcher, objectType ru
 		spec.ObjectType = objectType
 	}
 	i := s.newInformer(spec, theirs.ResyncPeriod, theirs.Indexers, func() engine.SourceConfig {
-		values := valuesFrom(source, func(string) wire.ListerWatcher { return cache.ToListerWatcherWithContext(source) })
+		values := ownSource(source)
 		if spec.ObjectType == nil {
 			values.Unpacked = "the informer was given no object type"
 		}

@@ -32,14 +32,14 @@ func NewInformer(client any, objectType runtime.Object, resync time.Duration, in
 	if err != nil {
 		return nil, err
 	}
-	spec, source, err := sourceOf(client, objectType)
+	spec, source, err := sourceOf(client, objectType, s.namespace)
 	if err != nil {
 		return nil, fmt.Errorf("kubestow: %w", err)
 	}
 	return s.newInformer(spec, resync, indexers, func() engine.SourceConfig { return source }), nil
 }
 
-func sourceOf(client any, objectType runtime.Object) (engine.Spec, engine.SourceConfig, error) {
+func sourceOf(client any, objectType runtime.Object, namespace string) (engine.Spec, engine.SourceConfig, error) {
 	if err := checkObjectType(objectType); err != nil {
 		return engine.Spec{}, engine.SourceConfig{}, err
 	}
@@ -54,7 +54,7 @@ func sourceOf(client any, objectType runtime.Object) (engine.Spec, engine.Source
 	if err != nil {
 		return engine.Spec{}, engine.SourceConfig{}, err
 	}
-	spec, source := path.source(client)
+	spec, source := path.source(client, namespace)
 	return spec, source, nil
 }
 

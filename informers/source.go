@@ -16,10 +16,14 @@ import (
 )
 
 // restClientOf returns what a generated client makes its requests with, or nil. A
-// fake has none. Nor does a wrapper, whose List and Watch must not be bypassed.
-func restClientOf(typed any) *rest.RESTClient {
-	generated, ok := typed.(interface{ GetClient() rest.Interface })
-	if !ok {
+// fake has none. Nor does a wrapper, whose List and Watch must not be bypassed, nor the
+// client that a wrapper gives for another namespace than was asked for.
+func restClientOf(typed any, namespace string) *rest.RESTClient {
+	generated, ok := typed.(interface {
+		GetClient() rest.Interface
+		GetNamespace() string
+	})
+	if !ok || generated.GetNamespace() != namespace {
 		return nil
 	}
 	client, _ := generated.GetClient().(*rest.RESTClient)
