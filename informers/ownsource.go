@@ -22,7 +22,8 @@ import (
 func ownSource(source cache.ListerWatcher) engine.SourceConfig {
 	whole := &wholeLister{ListerWatcherWithContext: cache.ToListerWatcherWithContext(source)}
 	whole.keepsTokens.Store(isLibrarys(source))
-	config := valuesFrom(source, func(string) wire.ListerWatcher { return whole })
+	config := valuesFrom(source)
+	config.Values = func(string) wire.ListerWatcher { return whole }
 	// A real source may decline streaming lists too. Only client-go's types do so for a fake.
 	if t := reflect.TypeOf(source); t == nil || t.Kind() != reflect.Pointer || !strings.HasPrefix(t.Elem().PkgPath(), "k8s.io/client-go/") {
 		config.Unpacked = ""
@@ -41,7 +42,7 @@ func isLibrarys(source cache.ListerWatcher) bool {
 	return !inProgram
 }
 
-// A wholeLister keeps a first page from passing for the whole list. A ListerWatcher that
+// A wholeLister keeps a first page from passing for the whole list. A source that
 // filters or merges lists often drops the continue token. That goes unnoticed with
 // client-go, whose lists a server seldom pages.
 type wholeLister struct {

@@ -102,6 +102,37 @@ func TestAListerWatcherThatDeclinesStreamingIsNoFake(t *testing.T) {
 	})
 }
 
+// A copying clientset returns the items of each list in a new one.
+type (
+	copyingClientset struct{ kubernetes.Interface }
+	copyingCore      struct{ typedcorev1.CoreV1Interface }
+	copyingPods      struct{ typedcorev1.PodInterface }
+)
+
+func (c copyingClientset) CoreV1() typedcorev1.CoreV1Interface {
+	return copyingCore{c.Interface.CoreV1()}
+}
+
+func (c copyingCore) Pods(namespace string) typedcorev1.PodInterface {
+	return copyingPods{c.CoreV1Interface.Pods(namespace)}
+}
+
+func (c copyingPods) List(ctx context.Context, options metav1.ListOptions) (*corev1.PodList, error) {
+	list, err := c.PodInterface.List(ctx, options)
+	return &corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: list.ResourceVersion}, Items: list.Items}, err
+}
+
+func TestAClientsetThatDropsTheContinueTokenLosesNoObjects(t *testing.T) {
+	inWorld(t, func(w *world) {
+		for i := range 510 {
+			w.check(w.server.Put(pod(fmt.Sprint("a/", i), "1")))
+		}
+		informer := informers.NewSharedInformerFactory(copyingClientset{w.client}, 0).Core().V1().Pods().Informer()
+		w.run(informer)
+		w.equal("pods", len(informer.GetStore().ListKeys()), 510)
+	})
+}
+
 // A tenant's clientset gives the generated client of another namespace than it is asked for.
 type (
 	tenantClientset struct{ kubernetes.Interface }

@@ -37,13 +37,17 @@ func sourceConfigOf(clientset any, client *rest.RESTClient, typed func(namespace
 			return engine.SourceConfig{Client: direct}
 		}
 	}
-	return valuesFrom(clientset, func(namespace string) wire.ListerWatcher { return typed(namespace) })
+	source := valuesFrom(clientset)
+	source.Values = func(namespace string) wire.ListerWatcher {
+		return &wholeLister{ListerWatcherWithContext: typed(namespace), unpaged: source.Unpacked != ""}
+	}
+	return source
 }
 
 // valuesFrom describes a source of Go values. Those of a fake are held as they are, since
 // tests compare and change them in ways that a program does not.
-func valuesFrom(origin any, values func(namespace string) wire.ListerWatcher) engine.SourceConfig {
-	source := engine.SourceConfig{Values: values, Untimed: watchlist.DoesClientNotSupportWatchListSemantics(origin)}
+func valuesFrom(origin any) engine.SourceConfig {
+	source := engine.SourceConfig{Untimed: watchlist.DoesClientNotSupportWatchListSemantics(origin)}
 	if source.Untimed {
 		source.Unpacked = fmt.Sprintf("the client, a %T, is a fake", origin)
 	}
