@@ -14,7 +14,7 @@ WITH_CONTROL_PLANE := set -e; KUBEBUILDER_ASSETS=$$(hack/install-control-plane.s
 # With -trimpath, Go's build cache also serves a copy of the sources elsewhere.
 AS_RELEASED := set -e; GOFLAGS="$$(go env GOFLAGS) -trimpath"; export GOFLAGS CGO_ENABLED=0;
 
-.PHONY: help line test test-lines test-older test-install build vet lint api api-record cross dist fuzz bench bench-fleet bench-programs conformance soak tidy
+.PHONY: help line test test-lines test-older test-install build vet lint api api-record cross dist fuzz bench bench-fleet bench-programs bench-routes conformance soak tidy
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -73,6 +73,10 @@ bench-fleet: ## Measure a program with many clusters on kubestow and on client-g
 bench-programs: ## Measure whole programs on kubestow and on client-go; flags go in ARGS
 	$(WITH_CONTROL_PLANE) go -C e2e/programs run . $(ARGS)
 
+# Nor is this one, for Istio.
+bench-routes: ## Measure derived collections beside client-go and krt; flags go in ARGS
+	go -C e2e/routes run . $(ARGS)
+
 conformance: ## Run client-go's and controller-runtime's own test suites on the adapters
 	$(WITH_CONTROL_PLANE) go -C e2e run ./conformance $(ARGS)
 
@@ -80,4 +84,4 @@ soak: ## Churn a real control plane with faults for 10 minutes, and check that m
 	$(WITH_CONTROL_PLANE) go -C e2e run ./soak $(ARGS)
 
 tidy: ## Tidy each go.mod
-	set -e; for module in $(MODULES) e2e/programs hack/etcd; do go -C $$module mod tidy; done
+	set -e; for module in $(MODULES) e2e/programs e2e/routes hack/etcd; do go -C $$module mod tidy; done

@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -23,7 +22,6 @@ import (
 	"github.com/kubestow/kubestow/e2e/bench/input"
 	"github.com/kubestow/kubestow/e2e/bench/table"
 	"github.com/kubestow/kubestow/internal/printable"
-	"github.com/kubestow/kubestow/internal/workload"
 	"github.com/kubestow/kubestow/stowtest"
 )
 
@@ -51,9 +49,12 @@ func compare(sizes, file string, rounds int) error {
 	if rounds < 1 {
 		return errors.New("-rounds must be at least 1")
 	}
-	pods, err := readPods(file)
+	pods, err := input.Pods(file)
 	if err != nil {
 		return err
+	}
+	if len(pods) < stride {
+		return fmt.Errorf("%s has %d pods, and %d are needed", file, len(pods), stride)
 	}
 	lines := [][]string{{"Figure", clientGo, unpooled, pooled, "Ratio with a pool"}}
 	for size := range strings.SplitSeq(sizes, ",") {
@@ -68,11 +69,7 @@ func compare(sizes, file string, rounds int) error {
 		row := func(label string, figure func(result) float64, format func(float64) string) {
 			line, medians := []string{printable.Count(clusters) + " clusters: " + label}, map[string]float64{}
 			for _, subject := range subjects() {
-				var values []float64
-				for _, r := range results[subject] {
-					values = append(values, figure(r))
-				}
-				medians[subject] = table.Median(values)
+				medians[subject] = table.MedianOf(results[subject], figure)
 				line = append(line, format(medians[subject]))
 			}
 			lines = append(lines, append(line, table.Ratio(medians[clientGo], medians[pooled])))
@@ -84,27 +81,6 @@ func compare(sizes, file string, rounds int) error {
 	}
 	_, err = fmt.Print(table.Markdown(lines))
 	return err
-}
-
-func readPods(file string) (pods []*corev1.Pod, _ error) {
-	if file == "" {
-		return slices.Collect(workload.Pods(1, 10_000)), nil
-	}
-	path, err := input.Path(file)
-	if err == nil {
-		err = input.EachLine(path, func(line []byte) error {
-			pod := new(corev1.Pod)
-			if json.Unmarshal(line, pod) != nil || pod.Kind != "Pod" {
-				return errors.New("not one pod in JSON") // The decoder's error may quote the line.
-			}
-			pod.ResourceVersion, pods = "", append(pods, pod)
-			return nil
-		})
-	}
-	if err == nil && len(pods) < stride {
-		err = fmt.Errorf("%s has %d pods, and %d are needed", file, len(pods), stride)
-	}
-	return pods, err
 }
 
 // measure serves a tenth more clusters than it is asked for, to find what a further one costs.

@@ -75,14 +75,12 @@ func (r results) markdown(o options) string {
 }
 
 func (r results) cell(f figure, program, cache string) (median float64, text string) {
-	var rounds []float64
-	for _, report := range r[measurement{program, cache, f.phase}] {
-		rounds = append(rounds, f.of(report))
-	}
+	rounds := r[measurement{program, cache, f.phase}]
 	if len(rounds) == 0 {
 		return 0, "failed"
 	}
-	return table.Median(rounds), f.format(table.Median(rounds))
+	median = table.MedianOf(rounds, f.of)
+	return median, f.format(median)
 }
 
 func (o options) describe(deployments, nodes int) string {

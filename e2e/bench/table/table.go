@@ -41,6 +41,15 @@ func Ratio(peer, ours float64) string {
 	}
 }
 
+// MedianOf returns the median of one figure of some rounds.
+func MedianOf[T any](rounds []T, figure func(T) float64) float64 {
+	values := make([]float64, len(rounds))
+	for i, round := range rounds {
+		values[i] = figure(round)
+	}
+	return Median(values)
+}
+
 // Median returns the middle of some rounds' figures, or 0 if there are none.
 func Median(rounds []float64) float64 {
 	sorted := slices.Sorted(slices.Values(rounds))
