@@ -114,7 +114,7 @@ func TestAFailingIndexFunctionPanicsAndChangesNothing(t *testing.T) {
 	inWorld(t, func(w *world) {
 		failing := cache.Indexers{"bad": func(any) ([]string, error) { return nil, errors.New("no good") }}
 		indexer := informers.NewIndexer(cache.MetaNamespaceKeyFunc, failing, w.logging())
-		w.expectText(panicOf(func() { w.check(indexer.Add(pod("a/x", "1"))) }), `index "bad" failed on "a/x": no good`)
+		w.expectText(panicOf(func() { w.check(indexer.Add(pod("a/x", "1"))) }), `unable to calculate an index entry for key "a/x" on index "bad": no good`)
 		w.expectText(errorOf(indexer.Index("bad", pod("a/x", "1"))), "no good")
 		w.equal("keys", indexer.ListKeys(), []string{})
 	})

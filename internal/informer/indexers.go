@@ -184,12 +184,13 @@ func (x *Indexers) drop(indexes map[string]Index) {
 }
 
 // orPanic does as client-go does: an index that lacked an object would pass for the truth.
+// Programs' tests compare the text, so it is client-go's too.
 func orPanic(name string, values cache.IndexFunc) func(any) []string {
 	return func(object any) []string {
 		found, err := values(object)
 		if err != nil {
 			key, _ := cache.MetaNamespaceKeyFunc(object) // Not every value has one.
-			panic(fmt.Errorf("the function of index %q failed on %q: %w", name, key, err))
+			panic(fmt.Errorf("unable to calculate an index entry for key %q on index %q: %w", key, name, err))
 		}
 		return found
 	}
