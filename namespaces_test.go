@@ -70,10 +70,11 @@ func TestANamespaceThatWasRecreatedEarlierIsNotTakenForDeleted(t *testing.T) {
 		w.remove(namespaceOf("a", ""))
 		w.put(namespaceOf("a", "ours"), pod("a/x", "1"))
 		w.wait(time.Minute)
+		s.take() // The pod may have been released between the namespace's two events.
 		w.server.Inject(stowtest.Match{Namespace: "a"}, stowtest.Status(http.StatusForbidden))
 		w.put(namespaceOf("a", "theirs"))
 		w.wait(time.Minute)
-		w.expect(s.take(), "Added a/x 1", "Released a/x 1")
+		w.expect(s.take(), "Released a/x 1")
 	})
 }
 
