@@ -20,15 +20,14 @@ import (
 
 // ownSource describes a program's own ListerWatcher.
 func ownSource(source cache.ListerWatcher) engine.SourceConfig {
-	whole := &wholeLister{ListerWatcherWithContext: cache.ToListerWatcherWithContext(source)}
-	whole.keepsTokens.Store(isLibrarys(source))
 	config := valuesFrom(source)
+	whole := &wholeLister{ListerWatcherWithContext: cache.ToListerWatcherWithContext(source), unpaged: config.Untimed}
+	whole.keepsTokens.Store(isLibrarys(source))
 	config.Values = func(string) wire.ListerWatcher { return whole }
 	// A real source may decline streaming lists too. Only client-go's types do so for a fake.
 	if t := reflect.TypeOf(source); t == nil || t.Kind() != reflect.Pointer || !strings.HasPrefix(t.Elem().PkgPath(), "k8s.io/client-go/") {
 		config.Unpacked = ""
 	}
-	whole.unpaged = config.Unpacked != ""
 	return config
 }
 
@@ -47,7 +46,9 @@ func isLibrarys(source cache.ListerWatcher) bool {
 // client-go, whose lists a server seldom pages.
 type wholeLister struct {
 	cache.ListerWatcherWithContext
-	unpaged     bool // Pages save nothing where objects are held as they are.
+	// unpaged is for a source that declines streaming lists. It is seldom a plain server's,
+	// and client-go calls it once, so a trial of pages could double the time to sync.
+	unpaged     bool
 	keepsTokens atomic.Bool
 }
 

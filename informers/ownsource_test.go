@@ -51,18 +51,21 @@ func TestAListerWatcherThatDropsTheContinueTokenLosesNoObjects(t *testing.T) {
 			w.check(w.server.Put(pod(fmt.Sprint("a/", i), "1")))
 		}
 		w.put(pod("b/x", "1"))
-		for name, source := range map[string]cache.ListerWatcher{
-			"copied":   unstreamed{w.rebuilt(1, "")},
-			"filtered": unstreamed{w.rebuilt(10, "")},
-			"merged":   unstreamed{w.rebuilt(1, "a", "b")},
-			"wrapped":  cache.ToListWatcherWithWatchListSemantics(w.rebuilt(1, ""), unstreamed{}),
-		} {
-			ours, theirs := informers.NewSharedInformer(source, &corev1.Pod{}, 0), cache.NewSharedInformer(source, &corev1.Pod{}, 0)
-			w.run(ours)
-			w.run(theirs)
+		held := func(informer cache.SharedInformer) int {
+			w.run(informer)
 			w.wait(time.Second)
-			if got, want := len(ours.GetStore().ListKeys()), len(theirs.GetStore().ListKeys()); got != want {
-				w.Errorf("%s: got %d pods, and client-go has %d", name, got, want)
+			return len(informer.GetStore().ListKeys())
+		}
+		for name, plain := range map[string]*cache.ListWatch{
+			"copied":   w.rebuilt(1, ""),
+			"filtered": w.rebuilt(10, ""),
+			"merged":   w.rebuilt(1, "a", "b"),
+		} {
+			want := held(cache.NewSharedInformer(unstreamed{plain}, &corev1.Pod{}, 0))
+			for _, source := range []cache.ListerWatcher{plain, unstreamed{plain}, cache.ToListWatcherWithWatchListSemantics(plain, unstreamed{})} {
+				if got := held(informers.NewSharedInformer(source, &corev1.Pod{}, 0)); got != want {
+					w.Errorf("%s, as a %T: got %d pods, and client-go has %d", name, source, got, want)
+				}
 			}
 		}
 	})
@@ -76,6 +79,7 @@ func TestAListThatIsKnownToBeWholeIsAskedForOnce(t *testing.T) {
 			return len(w.server.Requests(stowtest.Match{Verb: "list"})) - before
 		}
 		w.equal("through client-go's own function", lists(w.podsListWatch()), 1)
+		w.equal("where streaming lists are declined", lists(unstreamed{w.rebuilt(1, "")}), 1)
 		for i := range 501 {
 			w.check(w.server.Put(pod(fmt.Sprint(i%2, "/", i), "1")))
 		}
