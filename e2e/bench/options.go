@@ -81,7 +81,7 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	flags.BoolVar(&o.listMode.Streaming, "streaming", false, "have kubestow use streaming lists")
 	flags.BoolVar(&o.listMode.Uncompressed, "uncompressed", false, "keep kubestow from asking for gzip")
 	flags.IntVar(&o.listMode.PageSize, "page-size", 0, "kubestow's page size; -1 turns paging off (default kubestow's)")
-	flags.DurationVar(&o.patience, "read-time", 300*time.Millisecond, "how long to warm up, and then to time, each kind of read")
+	flags.DurationVar(&o.patience, "read-time", 2*time.Second, "how long to warm up, and then to time, each kind of read")
 	flags.DurationVar(&o.resync, "resync", 30*time.Second, "the period in the resync rows, which take two of them")
 	flags.Float64Var(&o.timeScale, "time-scale", 1, "multiply the periods in the group \"patterns\" by this")
 
