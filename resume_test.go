@@ -310,6 +310,29 @@ func TestAnAddThatARestoreHasUndoneGetsItsDeleteAndItsSuccessorNone(t *testing.T
 	})
 }
 
+func TestTheSuccessorOfAnUndoneAddGetsNoDeleteWhileItIsUnreadable(t *testing.T) {
+	run(t, func(w *world) {
+		dir := t.TempDir()
+		transform := kubestow.Transformed("odd", func(p *corev1.Pod) error {
+			if p.Labels["state"] == "unreadable" {
+				return errors.New("no")
+			}
+			return nil
+		})
+		first, backup := w.live(dir, transform), w.server.Backup()
+		w.put(withUID(pod("a/x", "undone"), "1"))
+		w.expect(first.resume(w, 0), "Added a/x undone")
+		dir = crash(w, dir)
+		first.cache.Close()
+		w.server.Restore(backup)
+		w.put(withUID(pod("a/x", "new"), "2"), withUID(pod("a/x", "unreadable"), "2"))
+		second := w.live(dir, transform)
+		w.expect(second.resume(w, 0), "Added a/x new", "Deleted a/x undone inferred", "Added a/x new")
+		w.put(withUID(pod("a/x", "mended"), "2"))
+		w.expect(second.resume(w, 0), "Updated a/x new>mended")
+	})
+}
+
 func TestAReleasedNamespaceThatReturnsDuringAStopIsAddedAgain(t *testing.T) {
 	run(t, func(w *world) {
 		set := new(kubestow.NamespaceSet)

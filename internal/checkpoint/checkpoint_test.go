@@ -14,6 +14,7 @@ import (
 	"github.com/kubestow/kubestow/internal/collection"
 	"github.com/kubestow/kubestow/internal/decode"
 	"github.com/kubestow/kubestow/internal/feed"
+	"github.com/kubestow/kubestow/internal/scan"
 	"github.com/kubestow/kubestow/internal/table"
 )
 
@@ -75,17 +76,20 @@ func TestABacklogHasEachObjectOfANameOnce(t *testing.T) {
 }
 
 func TestADoubtedPositionDeletesOnlyWhatThePresentHasReplaced(t *testing.T) {
-	c := catchUp{codec: newCodec(), position: &position{
-		seen:    map[string]state{"x": {Entry: entry("x 1 1")}, "y": {Entry: entry("y 2 2")}},
-		offered: []state{{Entry: entry("x 3 3")}}, logged: []state{{Entry: entry("y 4 4")}},
+	present := table.New()
+	present.Put(table.Row{Entry: entry("x 1 1")})
+	present.Put(table.Row{Entry: entry("y 4 4")})
+	present.Mark(new(table.Builder).Unreadable(&scan.Header{Name: []byte("z"), UID: []byte("5")}, nil))
+	c := catchUp{codec: newCodec(), rows: present.Snapshot(), position: &position{
+		seen:    map[string]state{"x": {Entry: entry("x 1 1")}, "y": {Entry: entry("y 2 2")}, "z": {Entry: entry("z 5 5")}},
+		offered: []state{{Entry: entry("x 3 3")}}, logged: []state{{Entry: entry("y 4 4")}, {Entry: entry("z 6 6")}},
 	}}
-	present := map[string]*table.Entry{"x": entry("x 1 1"), "y": entry("y 4 4")}
-	c.collapse(func(key string) *table.Entry { return present[key] })
+	c.collapse()
 	var got []string
 	for _, change := range c.changes {
 		got = append(got, describe(change.Old)+" > "+describe(change.New))
 	}
-	if want := []string{"x 3 3 > none", "y 2 2 > none"}; !slices.Equal(got, want) {
+	if want := []string{"x 3 3 > none", "y 2 2 > none", "z 6 6 > none"}; !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
 }

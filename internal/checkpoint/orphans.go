@@ -8,7 +8,6 @@ import (
 
 	"github.com/kubestow/kubestow/internal/failure"
 	"github.com/kubestow/kubestow/internal/feed"
-	"github.com/kubestow/kubestow/internal/table"
 )
 
 // namespaceGrace is how long a program has to ask again for the namespaces of its last run.
@@ -77,10 +76,10 @@ func (w *Watch) resolve(ctx context.Context, namespace string) error {
 		if c.position == nil || w.hasSource(namespace) {
 			return
 		}
-		if none := func(string) *table.Entry { return nil }; c.doubted {
-			c.collapse(none)
+		if c.doubted {
+			c.collapse()
 		} else {
-			c.repeat(nil, none)
+			c.repeat(nil)
 		}
 		for _, key := range slices.Sorted(maps.Keys(c.seen)) {
 			if last := c.seen[key]; last.gone || !exists(last.Name(), c.codec.UID(last.Entry)) {

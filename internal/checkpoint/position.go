@@ -32,7 +32,20 @@ func (p *position) include(other *position) {
 type catchUp struct {
 	*position
 	codec   *decode.Codec
+	rows    *table.Snapshot // The present, or nil if no source has these objects.
 	changes []feed.Change
+}
+
+// present returns what the server has under a key. If that is unreadable, and is the object
+// that the loop has got to, the loop's state stands for it.
+func (c *catchUp) present(key string) state {
+	if c.rows == nil {
+		return state{}
+	}
+	if u, last := c.rows.Unreadable(key), c.seen[key]; u != nil && last.Entry != nil && u.UID() == c.codec.UID(last.Entry) {
+		return last
+	}
+	return state{Entry: c.rows.Get(key)}
 }
 
 // advance takes the loop to a state of a key, or to none.
@@ -72,9 +85,9 @@ func isSameObject(codec *decode.Codec, a, b *table.Entry) bool {
 // repeat goes through all that the loop may have been given, so that each object among
 // it that has gone gets its delete. Where the present has the full object, that is better
 // than its metadata.
-func (c *catchUp) repeat(events []event, present func(key string) *table.Entry) {
+func (c *catchUp) repeat(events []event) {
 	for _, s := range c.offered {
-		if !s.metadataOnly || !isSameObject(c.codec, s.Entry, present(s.Key())) {
+		if !s.metadataOnly || !isSameObject(c.codec, s.Entry, c.present(s.Key()).Entry) {
 			c.advance(s.Key(), s)
 		}
 	}
@@ -99,12 +112,12 @@ func (c *catchUp) repeat(events []event, present func(key string) *table.Entry) 
 	}
 	for _, s := range c.logged {
 		key := s.Key()
-		switch last, now := c.seen[key].Entry, present(key); {
+		switch last, now := c.seen[key].Entry, c.present(key); {
 		case isSameObject(c.codec, last, s.Entry) || repeated[object{key, c.codec.UID(s.Entry)}]:
-		case isSameObject(c.codec, last, now): // A restore has undone the add, or a crash has left an old log.
+		case isSameObject(c.codec, last, now.Entry): // A restore has undone the add, or a crash has left an old log.
 			c.seen[key] = s
-			c.advance(key, state{Entry: now})
-		case !s.metadataOnly || !isSameObject(c.codec, s.Entry, now):
+			c.advance(key, now)
+		case !s.metadataOnly || !isSameObject(c.codec, s.Entry, now.Entry):
 			c.advance(key, s)
 		}
 	}
@@ -112,11 +125,11 @@ func (c *catchUp) repeat(events []event, present func(key string) *table.Entry) 
 
 // collapse is repeat for a doubted position. It leaves one state for each key, and gives
 // no change but the deletes of the objects that these have replaced.
-func (c *catchUp) collapse(present func(key string) *table.Entry) {
+func (c *catchUp) collapse() {
 	for _, s := range slices.Concat(c.offered, c.logged) {
 		key := s.Key()
 		if last := c.seen[key]; !isSameObject(c.codec, last.Entry, s.Entry) {
-			if isSameObject(c.codec, last.Entry, present(key)) {
+			if isSameObject(c.codec, last.Entry, c.present(key).Entry) {
 				c.seen[key], s = s, last
 			}
 			c.advance(key, state{})
@@ -128,7 +141,7 @@ func (c *catchUp) collapse(present func(key string) *table.Entry) {
 // join returns the changes that lead from the source's position to its first rows.
 func (s *Source) join(rows *table.Snapshot) []feed.Change {
 	w := s.watch
-	c := catchUp{codec: w.config.Codec, position: &position{seen: map[string]state{}, doubted: s.doubted}}
+	c := catchUp{codec: w.config.Codec, rows: rows, position: &position{seen: map[string]state{}, doubted: s.doubted}}
 	namespaces := []string{s.Namespace}
 	if s.Part.Namespace == "" {
 		namespaces = slices.Sorted(maps.Keys(w.saved.positions))
@@ -142,9 +155,9 @@ func (s *Source) join(rows *table.Snapshot) []feed.Change {
 		}
 	}
 	if c.doubted {
-		c.collapse(rows.Get)
+		c.collapse()
 	} else {
-		c.repeat(s.replayed, rows.Get)
+		c.repeat(s.replayed)
 	}
 	s.replayed = nil
 

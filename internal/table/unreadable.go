@@ -36,6 +36,9 @@ func (u *Unreadable) Group() (_ *Group, complete bool) { return u.group, !u.anyL
 // Namespace returns the object's namespace.
 func (u *Unreadable) Namespace() string { return u.group.Namespace() }
 
+// UID returns the object's UID, if that is known.
+func (u *Unreadable) UID() string { return u.uid }
+
 // Mark records an unreadable object, and reports whether its key was unmarked.
 func (t *Table) Mark(u *Unreadable) bool {
 	_, replaced := t.unreadable.put(u)
