@@ -269,18 +269,23 @@ func TestAfterACrashEachObjectOfAReusedNameGetsItsDelete(t *testing.T) {
 	})
 }
 
+// oddTransform makes a pod unreadable or unpacked if its state says so.
+func oddTransform() kubestow.WatchOption {
+	return kubestow.Transformed("odd", func(p *corev1.Pod) error {
+		switch p.Labels["state"] {
+		case "unreadable":
+			return errors.New("no")
+		case "unpacked":
+			p.CreationTimestamp = metav1.Unix(1, 1)
+		}
+		return nil
+	})
+}
+
 func TestResumeFollowsObjectsThatAreUnreadableOrUnpacked(t *testing.T) {
 	run(t, func(w *world) {
 		dir := t.TempDir()
-		transform := kubestow.Transformed("odd", func(p *corev1.Pod) error {
-			switch p.Labels["state"] {
-			case "unreadable":
-				return errors.New("no")
-			case "unpacked":
-				p.CreationTimestamp = metav1.Unix(1, 1)
-			}
-			return nil
-		})
+		transform := oddTransform()
 		w.put(pod("a/deleted", "1"), pod("a/mended", "1"), pod("a/odd", "unpacked"), pod("a/same", "unpacked"))
 		w.lived(dir, transform)
 		w.put(pod("a/deleted", "unreadable"), pod("a/mended", "unreadable"))
@@ -313,12 +318,7 @@ func TestAnAddThatARestoreHasUndoneGetsItsDeleteAndItsSuccessorNone(t *testing.T
 func TestTheSuccessorOfAnUndoneAddGetsNoDeleteWhileItIsUnreadable(t *testing.T) {
 	run(t, func(w *world) {
 		dir := t.TempDir()
-		transform := kubestow.Transformed("odd", func(p *corev1.Pod) error {
-			if p.Labels["state"] == "unreadable" {
-				return errors.New("no")
-			}
-			return nil
-		})
+		transform := oddTransform()
 		first, backup := w.live(dir, transform), w.server.Backup()
 		w.put(withUID(pod("a/x", "undone"), "1"))
 		w.expect(first.resume(w, 0), "Added a/x undone")
