@@ -314,6 +314,60 @@ func TestARestoreDuringABackOffIsNoticed(t *testing.T) {
 	})
 }
 
+// A proxy may hold a request until the server is back, so that no watch breaks or is refused.
+func TestARestoreIsNoticedWhileAWatchWaitsToOpen(t *testing.T) {
+	for name, c := range map[string]struct{ heldWatch, laterWrites int }{
+		"the first watch, and the server is behind": {1, 0},
+		"the first watch, and versions are reused":  {1, 5},
+		"a later watch, and the server is behind":   {2, 0},
+		"a later watch, and versions are reused":    {2, 5},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(w *world) {
+				watches, held, released := 0, make(chan struct{}), make(chan struct{})
+				w.intercept(func(request *http.Request) *http.Response {
+					if request.URL.Query().Has("watch") {
+						if watches++; watches == c.heldWatch {
+							close(held)
+							<-released
+						}
+					}
+					return nil
+				})
+				w.put(pod("a/kept", "1"))
+				backup := w.server.Backup()
+				w.put(pod("a/lost", "1"), pod("a/lost", "2"))
+				mirror := watch[corev1.Pod](w, w.cache())
+				<-held
+				w.server.Restore(backup)
+				for i := range c.laterWrites {
+					w.put(pod("a/new", fmt.Sprint(i)))
+				}
+				w.wait(6 * time.Second)
+				close(released)
+				w.wait(5 * time.Second)
+				w.expectServersPods(mirror)
+			})
+		})
+	}
+}
+
+func TestWatchesThatAreAlwaysSlowToOpenAreDoubtedOnce(t *testing.T) {
+	run(t, func(w *world) {
+		w.put(pod("a/x", "1"))
+		w.server.Inject(stowtest.Match{Verb: "watch"}, stowtest.Delay(10*time.Second))
+		mirror := watch[corev1.Pod](w, w.cache())
+		for i := range 60 {
+			w.put(pod("a/x", fmt.Sprint(i)))
+			w.wait(time.Minute)
+		}
+		w.expectServersPods(mirror)
+		if lists := w.requests("list"); lists != 2 || len(w.logged("Listed")) != 1 {
+			w.Errorf("%d lists were made, where the first and a check of one object would do: %q", lists, w.logged("Listed"))
+		}
+	})
+}
+
 func TestARestoreIsNoticedAfterOneThatChangedNothing(t *testing.T) {
 	run(t, func(w *world) {
 		w.put(pod("a/kept", "1"))

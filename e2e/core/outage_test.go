@@ -6,51 +6,86 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/kubestow/kubestow"
 	"github.com/kubestow/kubestow/e2e/controlplane"
 	"github.com/kubestow/kubestow/health"
 )
 
-// An outage has two mirrors of one namespace. The second makes no request while
-// the server is down, as if its process were paused, and so never sees it unreachable.
+// heldTime is how long a request must be held for a cache to doubt what it reaches.
+const heldTime = 6 * time.Second
+
+// An outage has three mirrors of one namespace. Only the first sees the server unreachable.
+// The second makes no request while it is down, as if its process were paused. The third
+// has listed, and its first watch is held until the server is back, as a proxy may do.
 type outage struct {
-	plane     *controlplane.ControlPlane
-	namespace string
-	awake     *kubestow.Mirror[corev1.ConfigMap]
-	paused    *kubestow.Mirror[corev1.ConfigMap]
-	journals  map[*kubestow.Mirror[corev1.ConfigMap]]*journal
-	pause     sync.RWMutex
-	resume    func()
+	plane               *controlplane.ControlPlane
+	namespace           string
+	awake, paused, held *kubestow.Mirror[corev1.ConfigMap]
+	journals            map[*kubestow.Mirror[corev1.ConfigMap]]*journal
+	begun, ended        chan struct{}
+	earliestEnd         <-chan time.Time
 }
 
 func newOutage(t *testing.T, plane *controlplane.ControlPlane, namespace string) *outage {
-	o := &outage{plane: plane, namespace: namespace, journals: map[*kubestow.Mirror[corev1.ConfigMap]]*journal{}}
-	pausable := intercept(plane.Config(), func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
-		o.pause.RLock()
-		defer o.pause.RUnlock()
+	o := &outage{
+		plane: plane, namespace: namespace, journals: map[*kubestow.Mirror[corev1.ConfigMap]]*journal{},
+		begun: make(chan struct{}), ended: make(chan struct{}),
+	}
+	mirror := func(config *rest.Config) *kubestow.Mirror[corev1.ConfigMap] {
+		m := watch[corev1.ConfigMap](t, newCache(t, config), kubestow.InNamespace(namespace))
+		o.journals[m] = subscribe(t, m)
+		return m
+	}
+	opened, asked := make(chan struct{}), make(chan struct{})
+	onOpened, onAsked := sync.OnceFunc(func() { close(opened) }), sync.OnceFunc(func() { close(asked) })
+	o.awake = mirror(plane.Config())
+	o.paused = mirror(intercept(plane.Config(), func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		select {
+		case <-o.begun:
+			o.waitOut(r)
+		default:
+		}
+		if r.URL.Query().Has("watch") {
+			defer onOpened()
+		}
 		return next.RoundTrip(r)
-	})
-	o.awake = watch[corev1.ConfigMap](t, newCache(t, plane.Config()), kubestow.InNamespace(namespace))
-	o.paused = watch[corev1.ConfigMap](t, newCache(t, pausable), kubestow.InNamespace(namespace))
-	o.journals[o.awake], o.journals[o.paused] = subscribe(t, o.awake), subscribe(t, o.paused)
+	}))
+	o.held = mirror(intercept(plane.Config(), func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if r.URL.Query().Has("watch") {
+			onAsked()
+			o.waitOut(r)
+		}
+		return next.RoundTrip(r)
+	}))
+	<-opened
+	<-asked
+	o.earliestEnd = time.After(heldTime)
 	return o
 }
 
+func (o *outage) waitOut(r *http.Request) {
+	select {
+	case <-o.ended:
+	case <-r.Context().Done():
+	}
+}
+
 func (o *outage) begin(t *testing.T) {
-	o.pause.Lock()
-	o.resume = sync.OnceFunc(o.pause.Unlock)
-	t.Cleanup(o.resume)
+	close(o.begun)
 	o.plane.KillAPIServer()
 	eventually(t, healingTime, func() error { return hasCause(o.awake.Status().LastError, health.Unreachable) })
 }
 
 func (o *outage) end(t *testing.T) {
 	check(t, o.plane.StartAPIServer(t.Context()))
-	o.resume()
+	<-o.earliestEnd
+	close(o.ended)
 }
 
 // expect waits until a mirror has reported just these changes, and equals the server.
@@ -132,6 +167,7 @@ func testRestoreToOlderVersion(t *testing.T, plane *controlplane.ControlPlane) {
 		o.expect(t, mirror, "Updated older/changed", "Deleted older/lost")
 	}
 	wantRelist(t, o.paused, health.RelistRewound)
+	wantRelist(t, o.held, health.RelistRewound)
 }
 
 func testRestoreWithReusedVersions(t *testing.T, plane *controlplane.ControlPlane) {

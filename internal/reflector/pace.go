@@ -17,6 +17,9 @@ const (
 	shortWatch      = 3 * time.Second
 	shortWatchGrace = 2 * time.Second
 
+	// A proxy may hold a request while the server is away. No restore is as quick as heldOpen.
+	heldOpen = 5 * time.Second
+
 	// So many watches in a row, cut after the same silence, show a proxy's limit. It is
 	// kept to for idleLimitLife, and then tried again.
 	cutsToLearn   = 3
@@ -48,6 +51,7 @@ type pace struct {
 	// overlaps is set once a watch has brought nothing. An API server sends no bookmark
 	// for the version that a watch began at, so on a quiet kind one must begin before it.
 	overlaps bool
+	lastOpen time.Duration // How long the last watch that checked nothing took to open.
 
 	idleLimit time.Duration
 	cuts      int
@@ -72,6 +76,14 @@ func (p *pace) blindPeriod() time.Duration {
 // ignoresTimeouts reports whether silence says nothing of this server's watches.
 func (p *pace) ignoresTimeouts() bool {
 	return !p.hasBookmarks && !p.endsOnTime && p.stalls >= stallsToLearn
+}
+
+// wasHeld records how long a watch took to open, and reports whether that is long enough
+// for a restore, and unlike this server.
+func (p *pace) wasHeld(took time.Duration) bool {
+	usual := p.lastOpen
+	p.lastOpen = took
+	return took > heldOpen+2*usual
 }
 
 // cut records a watch that was ended early, after so long a silence.

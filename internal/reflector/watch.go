@@ -55,9 +55,15 @@ func (r *Reflector) watch(ctx context.Context) state {
 	if overlap.from != "" {
 		request.ResourceVersion = overlap.from
 	}
+	asked := time.Now()
 	w, err := r.open(ctx, request, r.pace.regular)
 	if err != nil {
 		return r.afterRefusal(ctx, err, overlap.from)
+	}
+	if !overlap.checking && !r.config.Opaque && r.pace.wasHeld(time.Since(asked)) {
+		w.close()
+		r.broke()
+		return probing
 	}
 	w.target, w.overlap = target, overlap
 	return r.follow(ctx, w)
