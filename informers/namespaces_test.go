@@ -2,7 +2,11 @@ package informers_test
 
 import (
 	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
 	"net/http"
+	"sync"
 	"testing"
 	"time"
 
@@ -38,6 +42,62 @@ func TestHandlersAreToldTheDifferenceWhenANamespaceReturns(t *testing.T) {
 		w.equal("events", events.take(), "update a/changed=1 to a/changed=2; initial a/new=2; "+
 			"delete a/recreated=1; initial a/recreated=2; delete tombstone a/deleted=1")
 		w.equal("a later handler's events", late.take(), "initial a/changed=2; initial a/new=2; initial a/recreated=2")
+	})
+}
+
+func TestHandlersAreToldTheDifferenceWhenALargeNamespaceReturns(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const count = 90
+		random := rand.NewChaCha8([32]byte{})
+		secret := func(i int) *corev1.Secret {
+			value := make([]byte, 1<<20)
+			_, _ = random.Read(value)
+			return &corev1.Secret{ObjectMeta: pod(fmt.Sprint("a/", i), "owner").ObjectMeta, Data: map[string][]byte{"key": value}}
+		}
+		for i := range count {
+			w.put(secret(i))
+		}
+		var namespaces kubestow.NamespaceSet
+		w.check(namespaces.Add("a"))
+		informer := w.factory(informers.WithOptions(kubestow.WithNamespaces(&namespaces))).Core().V1().Secrets().Informer()
+		var known sync.Map
+		learn := func(object any) {
+			if s := object.(*corev1.Secret); s.Data != nil {
+				known.Store(s.Name, s.ResourceVersion)
+			}
+		}
+		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc: learn,
+			UpdateFunc: func(old, object any) {
+				if learn(object); old.(*corev1.Secret).Data == nil {
+					w.Error("the old state of an update has no data")
+				}
+			},
+			DeleteFunc: func(object any) {
+				if s := object.(cache.DeletedFinalStateUnknown).Obj.(*corev1.Secret); s.Labels["app"] == "owner" {
+					known.Delete(s.Name)
+				}
+			},
+		})
+		w.check(err)
+		w.run(informer)
+		w.wait(time.Second)
+
+		namespaces.Remove("a")
+		w.wait(time.Second)
+		for i := 0; i < count; i += 3 {
+			w.remove(&corev1.Secret{ObjectMeta: pod(fmt.Sprint("a/", i), "").ObjectMeta})
+			w.put(secret(i + 1))
+		}
+		w.check(namespaces.Add("a"))
+		w.wait(time.Second)
+		got, want := map[any]any{}, map[any]any{}
+		maps.Insert(got, known.Range)
+		for _, object := range informer.GetStore().List() {
+			want[object.(*corev1.Secret).Name] = object.(*corev1.Secret).ResourceVersion
+		}
+		w.equal("Secrets in the store", len(want), count*2/3)
+		w.equal("the versions that the handler knows", got, want)
 	})
 }
 

@@ -88,15 +88,15 @@ func TestTheNamespaceThatLeftFirstIsForgottenFirst(t *testing.T) {
 		namespace, name, _ := strings.Cut(key, "/")
 		return new(table.Builder).Plain(key, &scan.Header{Namespace: []byte(namespace), Name: []byte(name)}, key, maxReleasedBytes/4)
 	}
-	var r released
+	r := released{metadataOf: func(*table.Entry) *table.Entry { return nil }}
 	var forgotten []string
 	for _, key := range []string{"b/1", "a/1", "b/2", "c/1"} {
 		forgotten = append(forgotten, r.add(entry(key))...)
 	}
-	if !slices.Equal(forgotten, []string{"b"}) || r.take(entry("b/2")) != nil || r.take(entry("a/1")) == nil {
+	if !slices.Equal(forgotten, []string{"b"}) || r.take(entry("b/2")).Entry != nil || r.take(entry("a/1")).Entry == nil {
 		t.Errorf("it forgot %v", forgotten)
 	}
-	if rest := r.takeAll(func(*table.Entry) bool { return true }); len(rest) != 1 || r.bytes != 0 || len(r.namespaces) != 0 {
+	if rest := r.takeAll(func(*table.Entry) bool { return true }); len(rest) != 1 || r.bytes != 0 || len(r.namespaces)+len(r.large) != 0 {
 		t.Errorf("%d objects were left, and then %d bytes in %v", len(rest), r.bytes, r.namespaces)
 	}
 }

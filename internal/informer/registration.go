@@ -42,8 +42,9 @@ type Registration struct {
 func (i *Informer) newRegistration(view engine.View, handler cache.ResourceEventHandler, options HandlerOptions) *Registration {
 	r := &Registration{
 		view: view, handler: handler, options: options,
-		caller: callsite.WithName(context.Background(), "the event handler "+options.Name),
-		synced: make(chan struct{}), done: make(chan struct{}),
+		caller:   callsite.WithName(context.Background(), "the event handler "+options.Name),
+		released: released{metadataOf: view.Codec.MetadataOnly},
+		synced:   make(chan struct{}), done: make(chan struct{}),
 	}
 	r.subscription = i.view.Subscribe(feed.Options{
 		Name: options.Name, Log: options.Log, Resync: options.Resync, NamespaceResync: options.NamespaceResync,
@@ -112,13 +113,15 @@ func (r *Registration) deliver(change feed.Change) {
 func (r *Registration) add(change feed.Change) {
 	last, e := r.released.take(change.New), change.New
 	switch {
-	case last == nil:
+	case last.Entry == nil:
 		r.onAdd(e, change.Initial)
-	case r.view.Codec.IsRecreated(last, e):
-		r.onDelete(last, false)
+	case r.view.Codec.IsRecreated(last.Entry, e):
+		r.onDelete(last.Entry, false)
+		r.onAdd(e, change.Initial)
+	case last.metadataOnly: // A handler would compare the rest of an old state.
 		r.onAdd(e, change.Initial)
 	default:
-		r.onUpdate(last, e)
+		r.onUpdate(last.Entry, e)
 		if r.view.Config().Shards != nil { // The last owner may have left work undone.
 			r.onAdd(e, true)
 		}

@@ -1,7 +1,6 @@
 package informer
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -9,17 +8,31 @@ import (
 	"github.com/kubestow/kubestow/internal/table"
 )
 
-// maxReleasedBytes bounds the packed objects that a handler remembers from namespaces
-// that are no longer held. Past it, the namespace that left first is forgotten.
-const maxReleasedBytes = 64 << 20
+const (
+	// maxReleasedBytes bounds the packed objects that a handler remembers from namespaces
+	// that are no longer held. Past it, large objects are cut down to their metadata. Once
+	// none is left, the namespace that left first is forgotten.
+	maxReleasedBytes = 64 << 20
+	largeObject      = 1 << 10
+)
+
+// A lastState is what a handler last saw of an object.
+type lastState struct {
+	*table.Entry
+	metadataOnly bool
+}
 
 // released holds the last state that a handler saw of each released object. A handler
 // has only OnDelete, which would be false, so it hears nothing until the namespace
 // returns. Then it is told the difference. It is safe for concurrent use.
 type released struct {
+	// metadataOf cuts an object down, or returns nil.
+	metadataOf func(*table.Entry) *table.Entry
+
 	mu         sync.Mutex
 	namespaces []string // In the order in which they left.
-	entries    map[string]map[string]*table.Entry
+	entries    map[string]map[string]lastState
+	large      map[*table.Entry]bool // Those that may yet be cut down.
 	bytes      int
 }
 
@@ -40,27 +53,54 @@ func (r *released) add(e *table.Entry) (forgotten []string) {
 	namespace := e.Namespace()
 	if r.entries[namespace] == nil {
 		if r.entries == nil {
-			r.entries = map[string]map[string]*table.Entry{}
+			r.entries, r.large = map[string]map[string]lastState{}, map[*table.Entry]bool{}
 		}
-		r.entries[namespace], r.namespaces = map[string]*table.Entry{}, append(r.namespaces, namespace)
+		r.entries[namespace], r.namespaces = map[string]lastState{}, append(r.namespaces, namespace)
 	}
-	r.entries[namespace][e.Key()] = e
-	for r.bytes += e.Size(); r.bytes > maxReleasedBytes && len(r.namespaces) > 0; {
+	r.put(lastState{Entry: e})
+	r.cutDown()
+	for r.bytes > maxReleasedBytes && len(r.namespaces) > 0 {
 		forgotten = append(forgotten, r.namespaces[0])
-		for _, e := range r.entries[r.namespaces[0]] {
-			r.remove(e)
+		for _, last := range r.entries[r.namespaces[0]] {
+			r.remove(last.Entry)
 		}
 	}
 	return forgotten
 }
 
-// take removes and returns the last state of e's object, or nil.
-func (r *released) take(e *table.Entry) *table.Entry {
+// put needs the lock, and a map for the namespace.
+func (r *released) put(last lastState) {
+	entries := r.entries[last.Namespace()]
+	if replaced := entries[last.Key()].Entry; replaced != nil {
+		r.bytes -= replaced.Size()
+		delete(r.large, replaced)
+	}
+	entries[last.Key()], r.bytes = last, r.bytes+last.Size()
+	if !last.metadataOnly && last.Size() > largeObject {
+		r.large[last.Entry] = true
+	}
+}
+
+// cutDown needs the lock.
+func (r *released) cutDown() {
+	for e := range r.large {
+		if r.bytes <= maxReleasedBytes {
+			return
+		}
+		delete(r.large, e)
+		if metadata := r.metadataOf(e); metadata != nil && metadata.Size() < e.Size()/2 {
+			r.put(lastState{metadata, true})
+		}
+	}
+}
+
+// take removes and returns the last state of e's object, which has no Entry if there is none.
+func (r *released) take(e *table.Entry) lastState {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	last := r.entries[e.Namespace()][e.Key()]
-	if last != nil {
-		r.remove(last)
+	if last.Entry != nil {
+		r.remove(last.Entry)
 	}
 	return last
 }
@@ -69,28 +109,35 @@ func (r *released) take(e *table.Entry) *table.Entry {
 func (r *released) remove(e *table.Entry) {
 	namespace := e.Namespace()
 	r.bytes -= e.Size()
+	delete(r.large, e)
 	if delete(r.entries[namespace], e.Key()); len(r.entries[namespace]) == 0 {
 		delete(r.entries, namespace)
 		r.namespaces = slices.DeleteFunc(r.namespaces, func(other string) bool { return other == namespace })
 	}
 }
 
-func (r *released) all() (all []*table.Entry) {
+func (r *released) all() []*table.Entry {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return slices.Collect(r.each)
+}
+
+// each needs the lock.
+func (r *released) each(yield func(*table.Entry) bool) {
 	for _, entries := range r.entries {
-		all = slices.AppendSeq(all, maps.Values(entries))
+		for _, last := range entries {
+			if !yield(last.Entry) {
+				return
+			}
+		}
 	}
-	return all
 }
 
 // takeAll removes the entries that match, and returns them in key order.
-func (r *released) takeAll(matches func(*table.Entry) bool) (taken []*table.Entry) {
+func (r *released) takeAll(matches func(*table.Entry) bool) []*table.Entry {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, entries := range r.entries {
-		taken = slices.AppendSeq(taken, table.Filter(maps.Values(entries), matches))
-	}
+	taken := slices.Collect(table.Filter(r.each, matches))
 	for _, e := range taken {
 		r.remove(e)
 	}
@@ -101,5 +148,5 @@ func (r *released) takeAll(matches func(*table.Entry) bool) (taken []*table.Entr
 func (r *released) clear() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.namespaces, r.entries, r.bytes = nil, nil, 0
+	r.namespaces, r.entries, r.large, r.bytes = nil, nil, nil, 0
 }
