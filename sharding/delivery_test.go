@@ -97,6 +97,33 @@ func TestAListOfOwnShardsHidesNothingElse(t *testing.T) {
 	})
 }
 
+func TestAGeneratedListerNeverPassesSomeShardsForAll(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		a, b := r.join(), r.join()
+		list := func(options ...kubestow.Option) <-chan int {
+			factory := r.factory(a, informers.WithOptions(options...))
+			generated := corev1listers.NewPodLister(factory.Core().V1().Pods().Informer().GetIndexer())
+			factory.Start(r.Context().Done())
+			factory.WaitForCacheSync(r.Context().Done())
+			listed := make(chan int, 1)
+			go func() {
+				pods, _ := generated.List(labels.Everything())
+				listed <- len(pods)
+			}()
+			pass(settling)
+			return listed
+		}
+		if got, want := <-list(kubestow.WithOwnShardsListed()), len(slices.DeleteFunc(slices.Clone(r.keys), b.owns)); got != want {
+			r.Errorf("a list of its own shards has %d pods, want %d", got, want)
+		}
+		all := list()
+		r.must(b.stop())
+		if got := <-all; got != len(r.keys) {
+			r.Errorf("a list of all namespaces has %d pods of %d", got, len(r.keys))
+		}
+	})
+}
+
 func TestASlowIndexDelaysNoAdmissionToAShardThatIsListed(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		a, b := r.join(), r.join()

@@ -31,7 +31,7 @@ func (s *Store) ListIndexFuncValues(name string) []string {
 	if err != nil {
 		return []string{}
 	}
-	return index.Values(s.rows())
+	return index.Values(s.rows(false))
 }
 
 // Index implements cache.Indexer.

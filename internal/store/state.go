@@ -51,25 +51,30 @@ func (s *Store) state(namespace string) (engine.State, error) {
 }
 
 // rows is state for the methods that cannot fail. A namespace that has never been listed
-// would pass for empty, so they wait for it as long as it takes.
-func (s *Store) rows() *table.Snapshot {
+// would pass for empty, so they wait for it as long as it takes. With allShards set, so
+// would one of another replica.
+func (s *Store) rows(allShards bool) *table.Snapshot {
+	check := (*scope.Scope).CheckOwnShards
+	if allShards {
+		check = func(held *scope.Scope) error { return held.Check("") }
+	}
 	state, err := s.state("")
 	if err != nil {
 		s.config.Watch.Logger().V(1).Info("Serving the last known state to a read that cannot fail", "reason", err.Error())
 		state = s.current()
 	}
-	if !s.varies && len(state.Scope.Sources) <= 1 || s.listOptions.SkipUnreadable || !s.hasListed() || state.Scope.CheckOwnShards() == nil {
+	if !s.varies && len(state.Scope.Sources) <= 1 || s.listOptions.SkipUnreadable || !s.hasListed() || check(state.Scope) == nil {
 		return state.Rows
 	}
 	for logged := false; ; logged = true {
 		changed := s.config.Watch.Changed()
 		state = s.current()
-		missing := state.Scope.CheckOwnShards()
+		missing := check(state.Scope)
 		if missing == nil || state.Scope.Phase == scope.Closed {
 			return state.Rows
 		}
 		if !logged {
-			s.config.Watch.Logger().Info("A read that cannot fail waits for a namespace to be listed", "reason", missing.Error())
+			s.config.Watch.Logger().Error(missing, "A read that cannot fail waits for a namespace to be listed")
 		}
 		<-changed
 	}
@@ -80,17 +85,18 @@ func (s *Store) rows() *table.Snapshot {
 // empty. An item without metadata is the one thing that makes them return an error.
 type notAnObject struct{}
 
-func isListersFallback() bool {
+// callingLister names the function of client-go's listers that has called List, if any.
+func callingLister() string {
 	var callers [4]uintptr // A program may have wrapped the store.
 	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
 	for more := true; more; {
 		var frame runtime.Frame
 		frame, more = frames.Next()
 		if name, ok := strings.CutPrefix(frame.Function, "k8s.io/client-go/tools/cache."); ok {
-			return name == "ListAllByNamespace"
+			return name
 		}
 	}
-	return false
+	return ""
 }
 
 // servesDespite reports whether client-go would answer from whatever its store
