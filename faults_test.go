@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -316,56 +317,62 @@ func TestARestoreDuringABackOffIsNoticed(t *testing.T) {
 
 // A proxy may hold a request until the server is back, so that no watch breaks or is refused.
 func TestARestoreIsNoticedWhileAWatchWaitsToOpen(t *testing.T) {
-	for name, c := range map[string]struct{ heldWatch, laterWrites int }{
-		"the first watch, and the server is behind": {1, 0},
-		"the first watch, and versions are reused":  {1, 5},
-		"a later watch, and the server is behind":   {2, 0},
-		"a later watch, and versions are reused":    {2, 5},
+	for since, write := range map[string]func(w *world, i int){
+		"nothing":     func(*world, int) {},
+		"pods":        func(w *world, i int) { w.put(pod("a/new", fmt.Sprint(i))) },
+		"other kinds": func(w *world, i int) { w.put(&corev1.ConfigMap{ObjectMeta: pod("a/new", fmt.Sprint(i)).ObjectMeta}) },
 	} {
-		t.Run(name, func(t *testing.T) {
-			run(t, func(w *world) {
-				watches, held, released := 0, make(chan struct{}), make(chan struct{})
-				w.intercept(func(request *http.Request) *http.Response {
-					if request.URL.Query().Has("watch") {
-						if watches++; watches == c.heldWatch {
+		for _, heldWatch := range []int{1, 2} {
+			t.Run(fmt.Sprintf("watch %d, with %s written since", heldWatch, since), func(t *testing.T) {
+				run(t, func(w *world) {
+					var watches atomic.Int64
+					held, released := make(chan struct{}), make(chan struct{})
+					w.intercept(func(request *http.Request) *http.Response {
+						if request.URL.Query().Has("watch") && watches.Add(1) == int64(heldWatch) {
 							close(held)
 							<-released
 						}
+						return nil
+					})
+					w.put(pod("a/kept", "1"))
+					backup := w.server.Backup()
+					w.put(pod("a/lost", "1"), pod("a/lost", "2"))
+					mirror := watch[corev1.Pod](w, w.cache())
+					<-held
+					w.server.Restore(backup)
+					for i := range 5 {
+						write(w, i)
 					}
-					return nil
+					w.wait(6 * time.Second)
+					close(released)
+					w.wait(5 * time.Second)
+					w.expectServersPods(mirror)
 				})
-				w.put(pod("a/kept", "1"))
-				backup := w.server.Backup()
-				w.put(pod("a/lost", "1"), pod("a/lost", "2"))
-				mirror := watch[corev1.Pod](w, w.cache())
-				<-held
-				w.server.Restore(backup)
-				for i := range c.laterWrites {
-					w.put(pod("a/new", fmt.Sprint(i)))
-				}
-				w.wait(6 * time.Second)
-				close(released)
-				w.wait(5 * time.Second)
-				w.expectServersPods(mirror)
 			})
-		})
+		}
 	}
 }
 
-func TestWatchesThatAreAlwaysSlowToOpenAreDoubtedOnce(t *testing.T) {
-	run(t, func(w *world) {
-		w.put(pod("a/x", "1"))
-		w.server.Inject(stowtest.Match{Verb: "watch"}, stowtest.Delay(10*time.Second))
-		mirror := watch[corev1.Pod](w, w.cache())
-		for i := range 60 {
-			w.put(pod("a/x", fmt.Sprint(i)))
-			w.wait(time.Minute)
-		}
-		w.expectServersPods(mirror)
-		if lists := w.requests("list"); lists != 2 || len(w.logged("Listed")) != 1 {
-			w.Errorf("%d lists were made, where the first and a check of one object would do: %q", lists, w.logged("Listed"))
-		}
-	})
+func TestAWatchThatIsSlowToOpenIsKeptAndCheckedOnce(t *testing.T) {
+	for name, expired := range map[string]bool{"the newest change is in the history": false, "it has expired": true} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(w *world) {
+				if w.put(pod("a/x", "1")); expired {
+					w.server.ExpireHistory()
+				}
+				w.server.Inject(stowtest.Match{Verb: "watch"}, stowtest.Delay(10*time.Second))
+				mirror := watch[corev1.Pod](w, w.cache())
+				for i := range 200 {
+					w.put(pod("a/x", fmt.Sprint(i)))
+					w.wait(11 * time.Second)
+					w.expectServersPods(mirror)
+				}
+				if lists := w.requests("list"); lists != 2 || len(w.logged("Listed")) != 1 {
+					w.Errorf("%d lists were made, where the first and a check of one object would do: %q", lists, w.logged("Listed"))
+				}
+			})
+		})
+	}
 }
 
 func TestARestoreIsNoticedAfterOneThatChangedNothing(t *testing.T) {

@@ -96,6 +96,14 @@ func (h *history) applied(event *wire.Event) {
 	h.empty = false
 }
 
+// oldest returns the lowest version that a list may have, unless the server was restored.
+func (h *history) oldest(version string) string {
+	if h.listsLag || h.replays {
+		return h.listVersion
+	}
+	return version
+}
+
 // An overlap is the start of a watch that was opened from before the Reflector's version.
 type overlap struct {
 	from, until string

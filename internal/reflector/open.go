@@ -78,12 +78,13 @@ func shortWatchOptions(options metav1.ListOptions) metav1.ListOptions {
 	return watchOptions(options, shortWatch)
 }
 
+// open may be called from any goroutine for a short watch.
 func (r *Reflector) open(ctx context.Context, request metav1.ListOptions, regular bool) (*openWatch, error) {
 	w := &openWatch{
 		timeout: time.Duration(*request.TimeoutSeconds) * time.Second,
 		regular: regular && request.AllowWatchBookmarks, untimed: r.config.Untimed,
 	}
-	w.untimed = w.untimed || r.pace.ignoresTimeouts() && w.timeout > shortWatch
+	w.untimed = w.untimed || w.timeout > shortWatch && r.pace.ignoresTimeouts()
 	w.ctx, w.silence = withSilence(ctx, errWatchStalled)
 	if !r.config.Untimed {
 		w.silence.allow(min(w.timeout+watchGrace, bookmarkSilence))

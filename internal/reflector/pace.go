@@ -51,7 +51,7 @@ type pace struct {
 	// overlaps is set once a watch has brought nothing. An API server sends no bookmark
 	// for the version that a watch began at, so on a quiet kind one must begin before it.
 	overlaps bool
-	lastOpen time.Duration // How long the last watch that checked nothing took to open.
+	lastOpen time.Duration // How long the last watch took to open.
 
 	idleLimit time.Duration
 	cuts      int

@@ -68,10 +68,7 @@ func (r *Reflector) probe(ctx context.Context, catchUp bool) (next state, behind
 	if r.config.Untimed || (r.ignoresLimit.Load() || h.replays) && !h.outage {
 		return watching, false
 	}
-	oldest := ours
-	if h.listsLag || h.replays {
-		oldest = h.listVersion
-	}
+	oldest := h.oldest(ours)
 	compare := func(theirs string) {
 		if IsBefore(theirs, oldest) {
 			r.Relist(health.RelistRewound)

@@ -60,10 +60,8 @@ func (r *Reflector) watch(ctx context.Context) state {
 	if err != nil {
 		return r.afterRefusal(ctx, err, overlap.from)
 	}
-	if !overlap.checking && !r.config.Opaque && r.pace.wasHeld(time.Since(asked)) {
-		w.close()
-		r.broke()
-		return probing
+	if r.pace.wasHeld(time.Since(asked)) && !overlap.checking {
+		r.checkBeside(ctx)
 	}
 	w.target, w.overlap = target, overlap
 	return r.follow(ctx, w)
