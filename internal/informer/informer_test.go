@@ -83,11 +83,31 @@ func TestIndexersAreAddedAllOrNone(t *testing.T) {
 	}
 }
 
-func TestTheNamespaceThatLeftFirstIsForgottenFirst(t *testing.T) {
-	entry := func(key string) *table.Entry {
-		namespace, name, _ := strings.Cut(key, "/")
-		return new(table.Builder).Plain(key, &scan.Header{Namespace: []byte(namespace), Name: []byte(name)}, key, maxReleasedBytes/4)
+// entry takes a quarter of what may be released.
+func entry(key string) *table.Entry {
+	namespace, name, _ := strings.Cut(key, "/")
+	return new(table.Builder).Plain(key, &scan.Header{Namespace: []byte(namespace), Name: []byte(name)}, key, maxReleasedBytes/4)
+}
+
+func TestWhatWasReleasedFirstIsCutDownFirst(t *testing.T) {
+	r := released{metadataOf: func(e *table.Entry) *table.Entry { return e.Holding(nil, 0) }}
+	keys := []string{"c/1", "c/2", "a/1", "a/2", "b/1", "b/2"}
+	for _, key := range keys {
+		if forgotten := r.add(entry(key)); len(forgotten) > 0 {
+			t.Errorf("it forgot %v", forgotten)
+		}
 	}
+	for i, key := range keys {
+		if last := r.take(entry(key)); last.Entry == nil || last.metadataOnly != (i < 3) {
+			t.Errorf("%s is %+v", key, last)
+		}
+	}
+	if r.bytes != 0 || r.large.Len() != 0 {
+		t.Errorf("%d bytes and %d large objects are left", r.bytes, r.large.Len())
+	}
+}
+
+func TestTheNamespaceThatLeftFirstIsForgottenFirst(t *testing.T) {
 	r := released{metadataOf: func(*table.Entry) *table.Entry { return nil }}
 	var forgotten []string
 	for _, key := range []string{"b/1", "a/1", "b/2", "c/1"} {
@@ -96,7 +116,7 @@ func TestTheNamespaceThatLeftFirstIsForgottenFirst(t *testing.T) {
 	if !slices.Equal(forgotten, []string{"b"}) || r.take(entry("b/2")).Entry != nil || r.take(entry("a/1")).Entry == nil {
 		t.Errorf("it forgot %v", forgotten)
 	}
-	if rest := r.takeAll(func(*table.Entry) bool { return true }); len(rest) != 1 || r.bytes != 0 || len(r.namespaces)+len(r.large) != 0 {
+	if rest := r.takeAll(func(*table.Entry) bool { return true }); len(rest) != 1 || r.bytes != 0 || len(r.namespaces)+r.large.Len() != 0 {
 		t.Errorf("%d objects were left, and then %d bytes in %v", len(rest), r.bytes, r.namespaces)
 	}
 }

@@ -1,6 +1,7 @@
 package informer
 
 import (
+	"container/list"
 	"slices"
 	"strings"
 	"sync"
@@ -11,7 +12,8 @@ import (
 const (
 	// maxReleasedBytes bounds the packed objects that a handler remembers from namespaces
 	// that are no longer held. Past it, large objects are cut down to their metadata. Once
-	// none is left, the namespace that left first is forgotten.
+	// none is left, namespaces are forgotten. Both start with what left first, so that all
+	// handlers keep the same objects alive.
 	maxReleasedBytes = 64 << 20
 	largeObject      = 1 << 10
 )
@@ -20,6 +22,7 @@ const (
 type lastState struct {
 	*table.Entry
 	metadataOnly bool
+	inLarge      *list.Element
 }
 
 // released holds the last state that a handler saw of each released object. A handler
@@ -32,7 +35,7 @@ type released struct {
 	mu         sync.Mutex
 	namespaces []string // In the order in which they left.
 	entries    map[string]map[string]lastState
-	large      map[*table.Entry]bool // Those that may yet be cut down.
+	large      list.List // The entries that may yet be cut down, in that order too.
 	bytes      int
 }
 
@@ -53,7 +56,7 @@ func (r *released) add(e *table.Entry) (forgotten []string) {
 	namespace := e.Namespace()
 	if r.entries[namespace] == nil {
 		if r.entries == nil {
-			r.entries, r.large = map[string]map[string]lastState{}, map[*table.Entry]bool{}
+			r.entries = map[string]map[string]lastState{}
 		}
 		r.entries[namespace], r.namespaces = map[string]lastState{}, append(r.namespaces, namespace)
 	}
@@ -71,25 +74,28 @@ func (r *released) add(e *table.Entry) (forgotten []string) {
 // put needs the lock, and a map for the namespace.
 func (r *released) put(last lastState) {
 	entries := r.entries[last.Namespace()]
-	if replaced := entries[last.Key()].Entry; replaced != nil {
-		r.bytes -= replaced.Size()
-		delete(r.large, replaced)
+	if replaced := entries[last.Key()]; replaced.Entry != nil {
+		r.uncount(replaced)
+	}
+	if !last.metadataOnly && last.Size() > largeObject {
+		last.inLarge = r.large.PushBack(last.Entry)
 	}
 	entries[last.Key()], r.bytes = last, r.bytes+last.Size()
-	if !last.metadataOnly && last.Size() > largeObject {
-		r.large[last.Entry] = true
+}
+
+// uncount needs the lock.
+func (r *released) uncount(last lastState) {
+	if r.bytes -= last.Size(); last.inLarge != nil {
+		r.large.Remove(last.inLarge)
 	}
 }
 
 // cutDown needs the lock.
 func (r *released) cutDown() {
-	for e := range r.large {
-		if r.bytes <= maxReleasedBytes {
-			return
-		}
-		delete(r.large, e)
+	for r.bytes > maxReleasedBytes && r.large.Len() > 0 {
+		e := r.large.Remove(r.large.Front()).(*table.Entry)
 		if metadata := r.metadataOf(e); metadata != nil && metadata.Size() < e.Size()/2 {
-			r.put(lastState{metadata, true})
+			r.put(lastState{Entry: metadata, metadataOnly: true})
 		}
 	}
 }
@@ -108,8 +114,7 @@ func (r *released) take(e *table.Entry) lastState {
 // remove needs the lock.
 func (r *released) remove(e *table.Entry) {
 	namespace := e.Namespace()
-	r.bytes -= e.Size()
-	delete(r.large, e)
+	r.uncount(r.entries[namespace][e.Key()])
 	if delete(r.entries[namespace], e.Key()); len(r.entries[namespace]) == 0 {
 		delete(r.entries, namespace)
 		r.namespaces = slices.DeleteFunc(r.namespaces, func(other string) bool { return other == namespace })
@@ -148,5 +153,6 @@ func (r *released) takeAll(matches func(*table.Entry) bool) []*table.Entry {
 func (r *released) clear() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.namespaces, r.entries, r.large, r.bytes = nil, nil, nil, 0
+	r.namespaces, r.entries, r.bytes = nil, nil, 0
+	r.large.Init()
 }
