@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	corev1listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -99,28 +101,29 @@ func TestAListOfOwnShardsHidesNothingElse(t *testing.T) {
 
 func TestAGeneratedListerNeverPassesSomeShardsForAll(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
+		r.must(r.server.Put(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}}))
 		a, b := r.join(), r.join()
-		list := func(options ...kubestow.Option) <-chan int {
-			factory := r.factory(a, informers.WithOptions(options...))
-			generated := corev1listers.NewPodLister(factory.Core().V1().Pods().Informer().GetIndexer())
-			factory.Start(r.Context().Done())
-			factory.WaitForCacheSync(r.Context().Done())
-			listed := make(chan int, 1)
-			go func() {
-				pods, _ := generated.List(labels.Everything())
-				listed <- len(pods)
-			}()
-			pass(settling)
-			return listed
+		plain, own := r.factory(a), r.factory(a, informers.WithOptions(kubestow.WithOwnShardsListed()))
+		allPods := corev1listers.NewPodLister(plain.Core().V1().Pods().Informer().GetIndexer())
+		nodes := corev1listers.NewNodeLister(plain.Core().V1().Nodes().Informer().GetIndexer())
+		ownPods := corev1listers.NewPodLister(own.Core().V1().Pods().Informer().GetIndexer())
+		plain.Start(r.Context().Done())
+		own.Start(r.Context().Done())
+		pass(settling)
+
+		want := len(slices.DeleteFunc(slices.Clone(r.keys), b.owns))
+		if pods, err := ownPods.List(labels.Everything()); len(pods) != want {
+			r.Errorf("a list of its own shards has %d pods of %d, and %v", len(pods), want, err)
 		}
-		if got, want := <-list(kubestow.WithOwnShardsListed()), len(slices.DeleteFunc(slices.Clone(r.keys), b.owns)); got != want {
-			r.Errorf("a list of its own shards has %d pods, want %d", got, want)
+		if found, err := nodes.List(labels.Everything()); len(found) != 1 {
+			r.Errorf("a list of an unsharded kind has %d objects, and %v", len(found), err)
 		}
-		all := list()
-		r.must(b.stop())
-		if got := <-all; got != len(r.keys) {
-			r.Errorf("a list of all namespaces has %d pods of %d", got, len(r.keys))
-		}
+		defer func() {
+			if refusal := fmt.Sprint(recover()); !strings.Contains(refusal, "WithOwnShardsListed") {
+				r.Errorf("a list of all namespaces was refused with %s", refusal)
+			}
+		}()
+		_, _ = allPods.List(labels.Everything())
 	})
 }
 

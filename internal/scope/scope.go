@@ -14,7 +14,7 @@ import (
 // ErrPending is the error of a read that did not wait for a first list.
 var ErrPending = errors.New("the first list has not finished")
 
-var errSomeShards = errors.New("this replica holds only some shards, so name a namespace, ask for its own with OwnShards or WithOwnShardsListed, or leave the resource unsharded")
+var errSomeShards = errors.New("this replica holds only some shards, so name a namespace, ask for its own shards, or leave the resource unsharded")
 
 // A Phase is a stage in the life of a watch.
 type Phase uint8

@@ -21,9 +21,9 @@ func (s *Store) fetch(entries iter.Seq[*table.Entry], q table.Query) (iter.Seq[*
 // fetchUntilDone is fetch for a list of everything that cannot fail. One that lacked objects
 // would pass for the truth, so it tries again for as long as the informer runs. After that
 // it has no objects.
-func (s *Store) fetchUntilDone(rows *table.Snapshot, allShards bool) iter.Seq[*table.Entry] {
+func (s *Store) fetchUntilDone(rows *table.Snapshot) iter.Seq[*table.Entry] {
 	const retryPeriod = 5 * time.Second
-	for logged := false; ; logged, rows = true, s.rows(allShards) {
+	for logged := false; ; logged, rows = true, s.rows() {
 		entries, err := s.fetch(rows.All(), table.Query{})
 		if err == nil {
 			return entries

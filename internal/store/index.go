@@ -31,7 +31,7 @@ func (s *Store) ListIndexFuncValues(name string) []string {
 	if err != nil {
 		return []string{}
 	}
-	return index.Values(s.rows(false))
+	return index.Values(s.rows())
 }
 
 // Index implements cache.Indexer.

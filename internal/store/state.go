@@ -51,30 +51,25 @@ func (s *Store) state(namespace string) (engine.State, error) {
 }
 
 // rows is state for the methods that cannot fail. A namespace that has never been listed
-// would pass for empty, so they wait for it as long as it takes. With allShards set, so
-// would one of another replica.
-func (s *Store) rows(allShards bool) *table.Snapshot {
-	check := (*scope.Scope).CheckOwnShards
-	if allShards {
-		check = func(held *scope.Scope) error { return held.Check("") }
-	}
+// would pass for empty, so they wait for it as long as it takes.
+func (s *Store) rows() *table.Snapshot {
 	state, err := s.state("")
 	if err != nil {
 		s.config.Watch.Logger().V(1).Info("Serving the last known state to a read that cannot fail", "reason", err.Error())
 		state = s.current()
 	}
-	if !s.varies && len(state.Scope.Sources) <= 1 || s.listOptions.SkipUnreadable || !s.hasListed() || check(state.Scope) == nil {
+	if !s.varies && len(state.Scope.Sources) <= 1 || s.listOptions.SkipUnreadable || !s.hasListed() || state.Scope.CheckOwnShards() == nil {
 		return state.Rows
 	}
 	for logged := false; ; logged = true {
 		changed := s.config.Watch.Changed()
 		state = s.current()
-		missing := check(state.Scope)
+		missing := state.Scope.CheckOwnShards()
 		if missing == nil || state.Scope.Phase == scope.Closed {
 			return state.Rows
 		}
 		if !logged {
-			s.config.Watch.Logger().Error(missing, "A read that cannot fail waits for a namespace to be listed")
+			s.config.Watch.Logger().Info("A read that cannot fail waits for a namespace to be listed", "reason", missing.Error())
 		}
 		<-changed
 	}
@@ -87,7 +82,7 @@ type notAnObject struct{}
 
 // callingLister names the function of client-go's listers that has called List, if any.
 func callingLister() string {
-	var callers [4]uintptr // A program may have wrapped the store.
+	var callers [5]uintptr // A program may have wrapped the store.
 	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
 	for more := true; more; {
 		var frame runtime.Frame
@@ -97,6 +92,16 @@ func callingLister() string {
 		}
 	}
 	return ""
+}
+
+// refuseListOfSomeShards stops a lister whose caller would take this replica's objects for
+// all. It cannot return an error, and waiting for every shard would block their handover.
+// It does so whichever shards are held, so that the mistake shows with one replica too.
+func (s *Store) refuseListOfSomeShards() {
+	if s.varies && !s.listOptions.OwnShards && !s.listOptions.SkipUnreadable && s.current().Scope.Shards != nil && callingLister() == "ListAll" {
+		panic(fmt.Sprintf("kubestow: a generated lister cannot list %s in all namespaces, because the cache is sharded: "+
+			"name a namespace, pass kubestow.WithOwnShardsListed, or add the resource to sharding.Config.Whole", s.current().Resource()))
+	}
 }
 
 // servesDespite reports whether client-go would answer from whatever its store

@@ -42,9 +42,7 @@ type Store struct {
 	// expired lets a read ask whether it has to wait, without the cost of a timer.
 	expired context.Context
 	// varies marks a watch whose namespaces come and go.
-	varies bool
-	// hidesShards marks a sharded watch whose lists have not asked for only its own shards.
-	hidesShards bool
+	varies      bool
 	listOptions engine.ListOptions
 
 	written atomic.Pointer[writtenVersion]
@@ -63,7 +61,6 @@ func New(config Config) *Store {
 	if config.Watch != nil {
 		s.access = config.Watch.Access
 		s.varies, s.listOptions = config.Watch.Config().VariesNamespaces(), config.Watch.Config().ListOptions
-		s.hidesShards = config.Watch.Config().Shards != nil && !s.listOptions.OwnShards
 	}
 	return s
 }
@@ -203,15 +200,14 @@ func (s *Store) get(namespace, name string) (item any, exists bool, err error) {
 
 // List implements cache.Store. It cannot fail, so it has the last good state of an
 // unreadable object, and waits for a namespace that has never been listed and for fetches.
-// A store holds only this replica's shards, but a lister's caller expects them all.
 func (s *Store) List() []any {
 	if s.listerFailed.Load() && callingLister() == "ListAllByNamespace" {
 		return []any{notAnObject{}}
 	}
-	allShards := s.hidesShards && callingLister() == "ListAll"
-	rows := s.rows(allShards)
+	s.refuseListOfSomeShards()
+	rows := s.rows()
 	objects, use := make([]any, 0, rows.Len()), s.holdAll()
-	for e := range s.fetchUntilDone(rows, allShards) {
+	for e := range s.fetchUntilDone(rows) {
 		if object, err := s.access.Shared(context.Background(), e, use); err == nil {
 			objects = append(objects, object)
 		}
@@ -222,7 +218,7 @@ func (s *Store) List() []any {
 
 // ListKeys implements cache.Store, and decodes nothing.
 func (s *Store) ListKeys() []string {
-	rows := s.rows(false)
+	rows := s.rows()
 	return keys(rows.All(), rows.Len())
 }
 
