@@ -47,3 +47,18 @@ func (c *Change) Subject() *table.Entry {
 	}
 	return c.Old
 }
+
+// SmallObject is the size up to which an object is not worth cutting down.
+const SmallObject = 1 << 10
+
+// CutDown returns the metadata of an object that keeps size bytes alive, or nil unless
+// that saves much.
+func CutDown(e *table.Entry, size int64, metadataOf func(*table.Entry) *table.Entry) *table.Entry {
+	if size <= SmallObject {
+		return nil
+	}
+	if metadata := metadataOf(e); metadata != nil && int64(metadata.Size()) < size/2 {
+		return metadata
+	}
+	return nil
+}

@@ -106,13 +106,12 @@ func (s *Subscription) published() (log func()) {
 	}
 }
 
-// cutDown keeps only the metadata of an object that is gone, where that saves much.
+// cutDown keeps only the metadata of an object that is gone.
 func (f *Feed) cutDown(change Change, size int64) (Change, int64) {
-	const small = 1 << 10
-	if change.New != nil || change.Old == nil || size <= small || f.MetadataOf == nil {
+	if change.New != nil || change.Old == nil || f.MetadataOf == nil {
 		return change, size
 	}
-	if metadata := f.MetadataOf(change.Old); metadata != nil && int64(metadata.Size()) < size/2 {
+	if metadata := CutDown(change.Old, size, f.MetadataOf); metadata != nil {
 		change.Old, change.MetadataOnly, size = metadata, true, nodeSize+int64(metadata.Size())
 	}
 	return change, size

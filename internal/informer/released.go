@@ -6,17 +6,15 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/kubestow/kubestow/internal/feed"
 	"github.com/kubestow/kubestow/internal/table"
 )
 
-const (
-	// maxReleasedBytes bounds the packed objects that a handler remembers from namespaces
-	// that are no longer held. Past it, large objects are cut down to their metadata. Once
-	// none is left, namespaces are forgotten. Both start with what left first, so that all
-	// handlers keep the same objects alive.
-	maxReleasedBytes = 64 << 20
-	largeObject      = 1 << 10
-)
+// maxReleasedBytes bounds the packed objects that a handler remembers from namespaces
+// that are no longer held. Past it, large objects are cut down to their metadata. Once
+// none is left, namespaces are forgotten. Both start with what left first, so that all
+// handlers keep the same objects alive.
+const maxReleasedBytes = 64 << 20
 
 // A lastState is what a handler last saw of an object.
 type lastState struct {
@@ -77,7 +75,7 @@ func (r *released) put(last lastState) {
 	if replaced := entries[last.Key()]; replaced.Entry != nil {
 		r.uncount(replaced)
 	}
-	if !last.metadataOnly && last.Size() > largeObject {
+	if !last.metadataOnly && last.Size() > feed.SmallObject {
 		last.inLarge = r.large.PushBack(last.Entry)
 	}
 	entries[last.Key()], r.bytes = last, r.bytes+last.Size()
@@ -94,7 +92,7 @@ func (r *released) uncount(last lastState) {
 func (r *released) cutDown() {
 	for r.bytes > maxReleasedBytes && r.large.Len() > 0 {
 		e := r.large.Remove(r.large.Front()).(*table.Entry)
-		if metadata := r.metadataOf(e); metadata != nil && metadata.Size() < e.Size()/2 {
+		if metadata := feed.CutDown(e, int64(e.Size()), r.metadataOf); metadata != nil {
 			r.put(lastState{Entry: metadata, metadataOnly: true})
 		}
 	}
