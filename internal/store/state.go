@@ -82,7 +82,7 @@ type notAnObject struct{}
 
 // callingLister names the function of client-go's listers that has called List, if any.
 func callingLister() string {
-	var callers [5]uintptr // A program may have wrapped the store.
+	var callers [4]uintptr // A program may have wrapped the store.
 	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
 	for more := true; more; {
 		var frame runtime.Frame
@@ -94,14 +94,10 @@ func callingLister() string {
 	return ""
 }
 
-// refuseListOfSomeShards stops a lister whose caller would take this replica's objects for
-// all. It cannot return an error, and waiting for every shard would block their handover.
-// It does so whichever shards are held, so that the mistake shows with one replica too.
-func (s *Store) refuseListOfSomeShards() {
-	if s.varies && !s.listOptions.OwnShards && !s.listOptions.SkipUnreadable && s.current().Scope.Shards != nil && callingLister() == "ListAll" {
-		panic(fmt.Sprintf("kubestow: a generated lister cannot list %s in all namespaces, because the cache is sharded: "+
-			"name a namespace, pass kubestow.WithOwnShardsListed, or add the resource to sharding.Config.Whole", s.current().Resource()))
-	}
+// hidesShards reports whether a list of everything may lack other replicas' objects unasked.
+// That is so whichever shards are held, so that a mistake shows with one replica too.
+func (s *Store) hidesShards() bool {
+	return s.varies && !s.listOptions.OwnShards && !s.listOptions.SkipUnreadable && s.current().Scope.Shards != nil
 }
 
 // servesDespite reports whether client-go would answer from whatever its store

@@ -5,6 +5,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"strings"
 	"sync/atomic"
@@ -204,7 +205,12 @@ func (s *Store) List() []any {
 	if s.listerFailed.Load() && callingLister() == "ListAllByNamespace" {
 		return []any{notAnObject{}}
 	}
-	s.refuseListOfSomeShards()
+	// A lister's caller would take this replica's objects for all. It can be given no error,
+	// and waiting for every shard would block their handover.
+	if s.hidesShards() && callingLister() == "ListAll" {
+		panic(fmt.Sprintf("kubestow: a generated lister cannot list %s in all namespaces, because the cache is sharded: "+
+			"name a namespace, pass kubestow.WithOwnShardsListed, or add the resource to sharding.Config.Whole", s.current().Resource()))
+	}
 	rows := s.rows()
 	objects, use := make([]any, 0, rows.Len()), s.holdAll()
 	for e := range s.fetchUntilDone(rows) {
